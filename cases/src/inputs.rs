@@ -1,0 +1,112 @@
+//! Seeded weights and activations.
+//!
+//! Quantising every weight would take longer than the run. Instead the subject quantises a small palette of blocks,
+//! and each expert is its own random sequence of them, made only when it is used.
+
+use rand_chacha::ChaCha8Rng;
+use rand_chacha::rand_core::{Rng, SeedableRng};
+
+use crate::{Codec, Shape};
+
+/// A block's place in the palette is one byte.
+const PALETTE_BLOCKS: usize = 256;
+
+#[derive(Clone, Copy)]
+pub(crate) enum Stream {
+    Picks,
+    Palette,
+    Activations,
+    Expert(u32),
+}
+
+pub(crate) struct Random(ChaCha8Rng);
+
+impl Random {
+    pub fn new(seed: u64, stream: Stream) -> Self {
+        let mut generator = ChaCha8Rng::seed_from_u64(seed);
+        generator.set_stream(match stream {
+            Stream::Picks => 0,
+            Stream::Palette => 1,
+            Stream::Activations => 2,
+            Stream::Expert(expert) => 3 + u64::from(expert),
+        });
+        Self(generator)
+    }
+
+    pub fn below(&mut self, bound: usize) -> usize {
+        ((u64::from(self.0.next_u32()) * bound as u64) >> 32) as usize
+    }
+
+    /// Uniform between -1 and 1.
+    fn signed_unit(&mut self) -> f32 {
+        self.0.next_u32() as i32 as f32 / -(i32::MIN as f32)
+    }
+}
+
+pub struct Inputs {
+    pub(crate) shape: Shape,
+    seed: u64,
+    palette: Vec<u8>,
+    dequantised: Vec<f32>,
+    activations: Vec<f32>,
+}
+
+impl Inputs {
+    pub fn new(shape: &Shape, seed: u64, codec: &dyn Codec) -> Self {
+        let mut random = Random::new(seed, Stream::Palette);
+        // Amplitudes differ, so that a scale taken from the wrong block or sub-block shows.
+        let mut amplitude = 1.0;
+        let noise = (0..PALETTE_BLOCKS * codec.weight_type().block_values as usize).map(|index| {
+            if index % 16 == 0 {
+                amplitude = 0.625 + 0.375 * random.signed_unit();
+            }
+            amplitude * random.signed_unit()
+        });
+        let palette = codec.blocks(&noise.collect::<Vec<_>>());
+        let mut random = Random::new(seed, Stream::Activations);
+        let activations =
+            (0..shape.n * shape.activations_per_token() * shape.k).map(|_| random.signed_unit()).collect();
+        Self { shape: shape.clone(), seed, dequantised: codec.dequantise(&palette), palette, activations }
+    }
+
+    /// `k` values for each row of activations of each token.
+    pub fn activations(&self) -> &[f32] {
+        &self.activations
+    }
+
+    /// The quantised `m` × `k` weights of one expert.
+    pub fn weights(&self, expert: u32) -> Vec<u8> {
+        compose(&self.palette, &self.blocks_of(expert))
+    }
+
+    /// The experts that `picks` names, in order.
+    pub fn used_experts(picks: &[u32]) -> Vec<u32> {
+        let mut experts = picks.to_vec();
+        experts.sort_unstable();
+        experts.dedup();
+        experts
+    }
+
+    pub(crate) fn blocks_per_row(&self) -> usize {
+        self.shape.k as usize * PALETTE_BLOCKS / self.dequantised.len()
+    }
+
+    pub(crate) fn blocks_of(&self, expert: u32) -> Vec<u8> {
+        let mut blocks = vec![0; self.shape.m as usize * self.blocks_per_row()];
+        Random::new(self.seed, Stream::Expert(expert)).0.fill_bytes(&mut blocks);
+        blocks
+    }
+
+    pub(crate) fn values_of(&self, blocks: &[u8]) -> Vec<f32> {
+        compose(&self.dequantised, blocks)
+    }
+}
+
+fn compose<T: Copy>(palette: &[T], blocks: &[u8]) -> Vec<T> {
+    let size = palette.len() / PALETTE_BLOCKS;
+    let mut whole = Vec::with_capacity(blocks.len() * size);
+    for &block in blocks {
+        whole.extend_from_slice(&palette[usize::from(block) * size..][..size]);
+    }
+    whole
+}

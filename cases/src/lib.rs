@@ -1,0 +1,27 @@
+//! Cases, suites, routings, inputs and the CPU reference.
+
+mod inputs;
+mod parse;
+mod reference;
+mod routing;
+mod shape;
+mod subject;
+mod suite;
+pub mod text;
+
+pub use inputs::Inputs;
+pub use reference::{Accuracy, COLUMN_LIMIT, Limits};
+pub use routing::{Layout, Routing};
+pub use shape::{Case, Experts, Shape};
+pub use subject::{Codec, Dispatcher, Subject, SubjectError, WeightType};
+pub use suite::{MAX_CASES, suite};
+
+/// Bad input. The text names the cause.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct Error(pub String);
+
+macro_rules! refuse {
+    ($($message:tt)*) => { return Err($crate::Error(format!($($message)*))) };
+}
+use refuse;

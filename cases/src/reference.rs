@@ -1,0 +1,110 @@
+//! The CPU reference, and how far a result is from it.
+
+use ndarray::{Array2, ArrayView2, Axis};
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+
+use crate::Inputs;
+
+/// How many dequantised weights exist at once on a thread. They fit in its cache.
+const SLICE_VALUES: usize = 1 << 17;
+
+/// The limit on [`Accuracy::column`], as a multiple of the limit on NMSE. A lost column has an error of about 1.
+pub const COLUMN_LIMIT: f64 = 10.0;
+
+impl Inputs {
+    /// The `m` values of each column of the result, from dequantised weights and exact activations.
+    pub fn reference(&self, picks: &[u32]) -> Vec<f32> {
+        let (m, k) = (self.shape.m as usize, self.shape.k as usize);
+        let columns_per_row = (self.shape.n_used() / self.shape.activations_per_token()) as usize;
+        let activations = ArrayView2::from_shape((picks.len() / columns_per_row, k), self.activations());
+        let activations = activations.expect("there is a pick for each column");
+        let mut columns = vec![Vec::new(); self.shape.n_mats() as usize];
+        (0..picks.len()).for_each(|column| columns[picks[column] as usize].push(column));
+
+        let slice_rows = (SLICE_VALUES / k).max(32);
+        let multiply = |(expert, columns): (usize, &Vec<usize>)| {
+            let rows: Vec<_> = columns.iter().map(|column| column / columns_per_row).collect();
+            let (activations, blocks) = (activations.select(Axis(0), &rows), self.blocks_of(expert as u32));
+            let slices = blocks.par_chunks(slice_rows * self.blocks_per_row()).map(|blocks| {
+                let values = self.values_of(blocks);
+                let weights = Array2::from_shape_vec((values.len() / k, k), values).expect("slices are whole rows");
+                activations.dot(&weights.t())
+            });
+            (expert, slices.collect::<Vec<_>>())
+        };
+        let used = columns.par_iter().enumerate().filter(|(_, columns)| !columns.is_empty());
+        let mut result = vec![0.0; picks.len() * m];
+        for (expert, slices) in used.map(multiply).collect::<Vec<_>>() {
+            for (slice, products) in slices.iter().enumerate() {
+                for (&column, products) in columns[expert].iter().zip(products.rows()) {
+                    result[column * m + slice * slice_rows..]
+                        .iter_mut()
+                        .zip(products)
+                        .for_each(|(to, from)| *to = *from);
+                }
+            }
+        }
+        result
+    }
+}
+
+/// Mean squared errors, each divided by the mean square of the whole reference.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Accuracy {
+    /// Over the whole result. `f64::MAX` if any value is not finite.
+    pub nmse: f64,
+    /// Over the worst column.
+    pub column: f64,
+    pub worst_column: usize,
+}
+
+#[derive(Clone, Copy)]
+pub enum Limits {
+    Ordinary,
+    FourBitActivations,
+}
+
+impl Limits {
+    /// The limit on NMSE, which is upstream's.
+    pub fn nmse(self) -> f64 {
+        match self {
+            Self::Ordinary => 5e-4,
+            Self::FourBitActivations => 2e-2,
+        }
+    }
+}
+
+impl Accuracy {
+    /// Compares results whose columns hold `m` values. One of the wrong length is as wrong as can be.
+    pub fn of(result: &[f32], reference: &[f32], m: usize) -> Self {
+        let total: f64 = reference.iter().map(|&value| f64::from(value).powi(2)).sum();
+        let relative = |error: f64| if error == 0.0 { 0.0 } else { (error / total).min(f64::MAX) };
+        let (mut sum, mut worst) = (if result.len() == reference.len() { 0.0 } else { f64::MAX }, (0.0, 0));
+        for (column, (result, reference)) in result.chunks(m).zip(reference.chunks(m)).enumerate() {
+            let error: f64 = result.iter().zip(reference).map(|(&a, &b)| (f64::from(a) - f64::from(b)).powi(2)).sum();
+            // `min` turns NaN into the other value.
+            let error = error.min(f64::INFINITY);
+            sum += error;
+            if error > worst.0 {
+                worst = (error, column);
+            }
+        }
+        Self { nmse: relative(sum), column: relative(worst.0 * (reference.len() / m) as f64), worst_column: worst.1 }
+    }
+
+    /// Why the result is wrong, if it is.
+    pub fn objection(&self, limits: Limits) -> Option<String> {
+        let Self { nmse, column, worst_column } = *self;
+        let (limit, column_limit) = (limits.nmse(), limits.nmse() * COLUMN_LIMIT);
+        if nmse == f64::MAX {
+            Some(format!("column {worst_column} holds a NaN or an infinity, or was never written"))
+        } else if nmse > limit {
+            Some(format!("NMSE {nmse:.1e} is over the limit of {limit:.0e}; the worst column is {worst_column}"))
+        } else if column > column_limit {
+            Some(format!("column {worst_column} has error {column:.1e}, over the limit of {column_limit:.0e}"))
+        } else {
+            None
+        }
+    }
+}

@@ -1,0 +1,79 @@
+//! Which experts each token picks.
+
+use serde::{Deserialize, Serialize};
+use strum::{Display, EnumString, VariantNames};
+
+use crate::Shape;
+use crate::inputs::{Random, Stream};
+
+/// What the user asks for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, Display, EnumString, VariantNames)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase", ascii_case_insensitive)]
+pub enum Routing {
+    /// Whichever of [`Layout::Packed`] and [`Layout::Spilled`] reaches further in a buffer.
+    #[default]
+    Worst,
+    Uniform,
+}
+
+/// One way to fill in the picks.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, Display, EnumString)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase", ascii_case_insensitive)]
+pub enum Layout {
+    /// There are no experts.
+    #[default]
+    Dense,
+    /// Every token picks the first `n_used` experts.
+    Packed,
+    /// The same with one row moved to the next expert, so that the last tile holds one column.
+    Spilled,
+    /// Each token picks at random.
+    Uniform,
+}
+
+impl Routing {
+    /// The layouts to try. Of two that reach equally far, the first counts.
+    pub fn layouts(self, shape: &Shape) -> &'static [Layout] {
+        match (shape.experts, self) {
+            (None, _) => &[Layout::Dense],
+            (Some(_), Self::Uniform) => &[Layout::Uniform],
+            (Some(experts), Self::Worst) if experts.n_used == experts.n_mats => &[Layout::Packed],
+            (Some(_), Self::Worst) => &[Layout::Spilled, Layout::Packed],
+        }
+    }
+}
+
+impl Layout {
+    /// The expert of each column of the result. A token's `n_used` columns are adjacent.
+    pub fn picks(self, shape: &Shape, seed: u64) -> Vec<u32> {
+        let (n_mats, n_used) = (shape.n_mats() as usize, shape.n_used() as usize);
+        let (mut order, mut random): (Vec<_>, _) = ((0..n_mats as u32).collect(), Random::new(seed, Stream::Picks));
+        let mut picks = Vec::with_capacity(shape.columns() as usize);
+        for _ in 0..shape.n {
+            if self == Self::Uniform {
+                (0..n_used).for_each(|slot| order.swap(slot, slot + random.below(n_mats - slot)));
+            }
+            picks.extend_from_slice(&order[..n_used]);
+        }
+        if let (Self::Spilled, Some(last)) = (self, picks.last_mut()) {
+            *last += 1;
+        }
+        picks
+    }
+
+    /// How many columns the last tile with any holds, at tile width `tile`.
+    pub fn last_tile_columns(self, shape: &Shape, seed: u64, tile: u64) -> u64 {
+        let rows = match self {
+            Self::Dense | Self::Packed => shape.n,
+            Self::Spilled => 1,
+            Self::Uniform => {
+                let picks = self.picks(shape, seed);
+                let last = picks.iter().max();
+                picks.iter().filter(|&pick| Some(pick) == last).count() as u64
+            }
+        };
+        rows.saturating_sub(1) % tile.max(1) + 1
+    }
+}

@@ -1,0 +1,93 @@
+//! The emulator as a device, over `mprotect` guards.
+
+use std::collections::HashMap;
+
+use padgate_allocators::{Arena, Buffer, HostPages};
+use padgate_emulator::{Regions, Stop};
+
+use crate::device::{Device, Trace};
+use crate::{Error, Launch, Profile, Properties};
+
+pub(crate) struct Emulated {
+    properties: Properties,
+    arena: Arena<HostPages>,
+    /// By mangled name.
+    decoded: HashMap<String, padgate_emulator::Kernel>,
+}
+
+impl Emulated {
+    pub fn new(profile: &Profile, sms: Option<u32>) -> Self {
+        let properties = Properties {
+            model: format!("emulated sm_{}", profile.architecture),
+            architecture: profile.architecture,
+            sms: sms.unwrap_or(profile.sms),
+            shared_bytes: profile.shared_bytes,
+            uuid: None,
+            driver: None,
+        };
+        Self { properties, arena: Arena::new(HostPages::default()), decoded: HashMap::new() }
+    }
+
+    fn bytes(&mut self, address: u64, bytes: u64) -> Result<&mut [u8], Error> {
+        self.arena.bytes_mut(address, bytes).ok_or(Error::Copy { address, bytes })
+    }
+}
+
+impl Device for Emulated {
+    fn properties(&self) -> &Properties {
+        &self.properties
+    }
+
+    fn allocate(&mut self, size: u64) -> Result<Buffer, Error> {
+        Ok(self.arena.allocate(size)?)
+    }
+
+    fn free(&mut self, start: u64) -> Result<(), Error> {
+        Ok(self.arena.free(start)?)
+    }
+
+    fn clear(&mut self) -> Result<(), Error> {
+        Ok(self.arena.clear()?)
+    }
+
+    fn write(&mut self, address: u64, bytes: &[u8]) -> Result<(), Error> {
+        self.bytes(address, bytes.len() as u64).map(|target| target.copy_from_slice(bytes))
+    }
+
+    fn read(&mut self, address: u64, bytes: &mut [u8]) -> Result<(), Error> {
+        self.bytes(address, bytes.len() as u64).map(|source| bytes.copy_from_slice(source))
+    }
+
+    fn fill(&mut self, address: u64, bytes: u64, value: u8) -> Result<(), Error> {
+        self.bytes(address, bytes).map(|target| target.fill(value))
+    }
+
+    fn launch(&mut self, launch: &Launch, host_threads: usize) -> Result<Trace, Error> {
+        let signature = &launch.kernel.signature;
+        let stopped = |stop| Error::Stopped { kernel: signature.name.clone(), stop };
+        if !self.decoded.contains_key(&signature.mangled) {
+            let kernel = (launch.kernel.ptx)()?.kernel(&signature.mangled).map_err(stopped)?;
+            self.decoded.insert(signature.mangled.clone(), kernel);
+        }
+        let kernel = &self.decoded[&signature.mangled];
+        let (wanted, limit) =
+            (kernel.static_shared_bytes().saturating_add(launch.shared_bytes), self.properties.shared_bytes);
+        if wanted > limit {
+            return Err(stopped(Stop::InvalidLaunch(format!("{wanted} bytes of shared memory exceed {limit}"))));
+        }
+        let arguments: Vec<_> =
+            kernel.parameter_sizes().enumerate().map(|(index, size)| launch.argument(index, size)).collect();
+        let (grid, block, dynamic_shared_bytes) = (launch.grid, launch.block, launch.shared_bytes);
+        let reserved = self.arena.buffers().map(|buffer| buffer.reserved.clone()).collect();
+        #[allow(unsafe_code)]
+        // SAFETY: the arena's reservations hold guards and buffers, and a slice of a buffer would borrow `self`.
+        let regions = unsafe { Regions::new(reserved) };
+        let launch = padgate_emulator::Launch { grid, block, dynamic_shared_bytes, arguments: &arguments };
+        let trace = kernel.launch(&launch, &regions, host_threads).map_err(stopped)?;
+        let touched = self.arena.buffers().zip(trace.furthest);
+        Ok(Trace {
+            warp_instructions: trace.warp_instructions,
+            furthest: touched.filter_map(|(buffer, access)| Some((buffer.bytes.start, access?))).collect(),
+        })
+    }
+}

@@ -1,0 +1,17 @@
+//! The [`Rig`], through which a subject allocates, copies and launches, and the devices behind it.
+
+mod device;
+mod emulated;
+mod event;
+mod kernel;
+mod name;
+mod profile;
+mod rig;
+
+pub use device::{Error, Properties};
+pub use event::{Event, Furthest};
+pub use kernel::{Arguments, Kernel, Launch, Signature};
+pub use name::DeviceName;
+pub use padgate_emulator::Module;
+pub use profile::Profile;
+pub use rig::{Guards, Mode, Rig, Setup, Size};

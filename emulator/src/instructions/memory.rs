@@ -1,0 +1,200 @@
+//! `ld` and `st`.
+
+use super::convert::Extension;
+use crate::bank::Bank;
+use crate::decoder::{Decoder, Type, op};
+use crate::global::Located;
+use crate::lanes::{LANES, Words, ballot, each};
+use crate::simd::Op;
+use crate::stop::{Step, Stop};
+use crate::syntax::Operand;
+use crate::warp::{Register, Warp};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Space {
+    Global,
+    Shared,
+    Local,
+    Parameters,
+}
+
+impl Space {
+    pub fn named(name: &str) -> Option<Self> {
+        match name {
+            "global" | "const" => Some(Self::Global),
+            "shared" | "shared::cta" => Some(Self::Shared),
+            "local" => Some(Self::Local),
+            "param" | "param::entry" => Some(Self::Parameters),
+            _ => None,
+        }
+    }
+
+    /// The generic address of the space's first byte. No host address is as high as those of the banks.
+    pub const fn window(self) -> u64 {
+        if matches!(self, Self::Global) { 0 } else { (0x7000_0000 + self as u64) << 32 }
+    }
+
+    #[inline(always)]
+    fn of_generic(address: u64) -> Self {
+        let banks = [Self::Shared, Self::Local, Self::Parameters];
+        banks.into_iter().find(|bank| bank.window() >> 32 == address >> 32).unwrap_or(Self::Global)
+    }
+
+    #[inline(always)]
+    fn bank(self, warp: &mut Warp) -> &mut Bank {
+        match self {
+            Self::Local => &mut warp.local,
+            Self::Parameters => &mut warp.parameters,
+            _ => &mut warp.shared,
+        }
+    }
+}
+
+/// An address operand. With no space, it is generic.
+#[derive(Clone, Copy)]
+pub struct Address {
+    space: Option<Space>,
+    base: Register,
+    offset: i64,
+}
+
+/// Where each lane's access goes.
+#[expect(clippy::large_enum_variant, reason = "it lives on the stack of one instruction")]
+pub enum Place {
+    Global(Located),
+    Bank(Space, Words),
+}
+
+impl Address {
+    pub fn decode(d: &mut Decoder, mut space: Option<Space>) -> Option<Self> {
+        let &Operand::Address(ref base, offset) = d.operand()? else { return None };
+        if let Operand::Symbol(name, _) = **base {
+            space = Space::named(d.space_of(name)?).filter(|own| space.is_none_or(|stated| stated == *own))?.into();
+        }
+        let narrow = space.is_some_and(|space| space != Space::Global);
+        Some(Self { space, base: if narrow { d.readable::<u32>(base) } else { d.readable::<u64>(base) }?, offset })
+    }
+
+    /// Checks the accesses of `size` bytes that `lanes` make.
+    #[inline(always)]
+    pub fn locate(self, warp: &mut Warp, size: u32, write: bool, lanes: u32) -> Step<Place> {
+        let base = warp.view::<u64>(self.base);
+        let address = |lane| base.at(lane).wrapping_add_signed(self.offset);
+        let space = match self.space {
+            Some(space) => space,
+            None => {
+                let space = Space::of_generic(address(lanes.trailing_zeros() as usize % LANES));
+                // Global lanes are checked against the regions, which no window overlaps.
+                if space != Space::Global && ballot(|lane| address(lane) >> 32 != space.window() >> 32) & lanes != 0 {
+                    return Err(Box::new(Stop::Unsupported("a generic access to several spaces at once")));
+                }
+                space
+            }
+        };
+        if space == Space::Global {
+            let addresses = each(address);
+            return Ok(Place::Global(warp.global.locate(addresses, size, write, lanes)?));
+        }
+        let low = warp.words(self.base.low);
+        let addresses = each(|lane| low[lane].wrapping_add(self.offset as u32));
+        Ok(Place::Bank(space, space.bank(warp).locate(addresses, size, lanes)?))
+    }
+}
+
+impl Place {
+    #[inline(always)]
+    fn gather<const N: usize>(&self, warp: &mut Warp, skip: u32) -> Words {
+        match self {
+            Self::Global(located) => located.gather::<N>(skip),
+            Self::Bank(space, offsets) => space.bank(warp).gather::<N>(offsets, skip),
+        }
+    }
+
+    #[inline(always)]
+    fn scatter<const N: usize>(&self, warp: &mut Warp, skip: u32, words: &Words) {
+        let active = warp.active;
+        match self {
+            Self::Global(located) => located.scatter::<N>(skip, words),
+            Self::Bank(space, offsets) => space.bank(warp).scatter::<N>(offsets, skip, words, active),
+        }
+    }
+}
+
+/// The space, element type and number of elements. Hints about caches change nothing here.
+fn shape(d: &mut Decoder) -> Option<(Option<Space>, Type, usize)> {
+    let is_hint = |name: &str| {
+        ["nc", "volatile", "weak", "ca", "cg", "cs", "lu", "cv", "wb", "wt"].contains(&name)
+            || name.starts_with("L1::")
+            || (name.starts_with("L2::") && name != "L2::cache_hint")
+    };
+    while d.modifier(|name| is_hint(name).then_some(())).is_some() {}
+    let count = d.modifier(|name| name.strip_prefix('v')?.parse().ok().filter(|count| [2, 4, 8].contains(count)));
+    Some((d.modifier(Space::named), d.next_type().filter(|of| of.bits >= 8)?, count.unwrap_or(1)))
+}
+
+/// The slots of the elements, in the order of their words in memory.
+fn word_slots(elements: &[Register], of: Type) -> Option<Vec<u32>> {
+    let words = if of.bits == 64 { 2 } else { 1 };
+    let fits = elements.iter().all(|element| element.is_wide() || words == 1);
+    fits.then(|| elements.iter().flat_map(|element| [element.low, element.high].into_iter().take(words)).collect())
+}
+
+pub fn load(d: &mut Decoder) -> Option<Op> {
+    let (space, of, count) = shape(d)?;
+    let elements: Vec<_> = d.vector(count)?.iter().map(|part| d.writable(part)).collect::<Option<_>>()?;
+    let (address, size) = (Address::decode(d, space)?, of.bits / 8 * count as u32);
+    match of.bits {
+        8 => load_extending::<1>(d, address, elements, of),
+        16 => load_extending::<2>(d, address, elements, of),
+        32 if elements.iter().any(|element| element.is_wide()) => load_extending::<4>(d, address, elements, of),
+        _ => {
+            let slots = word_slots(&elements, of)?;
+            op!(d, |warp| {
+                let place = address.locate(warp, size, false, warp.active)?;
+                for (index, &slot) in slots.iter().enumerate() {
+                    let words = place.gather::<4>(warp, 4 * index as u32);
+                    warp.set_words(slot, words);
+                }
+            })
+        }
+    }
+}
+
+/// Loads elements of `N` bytes into wider registers.
+fn load_extending<const N: usize>(d: &mut Decoder, address: Address, elements: Vec<Register>, of: Type) -> Option<Op> {
+    let extension = Extension::of(of);
+    op!(d, |warp| {
+        let place = address.locate(warp, (N * elements.len()) as u32, false, warp.active)?;
+        for (index, &element) in elements.iter().enumerate() {
+            let words = place.gather::<N>(warp, (N * index) as u32);
+            if element.is_wide() {
+                warp.set(element, |lane| extension.to_64(words[lane].into()));
+            } else {
+                warp.set(element, |lane| extension.to_32(words[lane]));
+            }
+        }
+    })
+}
+
+pub fn store(d: &mut Decoder) -> Option<Op> {
+    let (space, of, count) = shape(d).filter(|(space, ..)| *space != Some(Space::Parameters))?;
+    let (address, parts) = (Address::decode(d, space)?, d.vector(count)?);
+    let readable = |part| if of.bits == 64 { d.readable::<u64>(part) } else { d.readable::<u32>(part) };
+    let slots = word_slots(&parts.iter().map(readable).collect::<Option<Vec<_>>>()?, of)?;
+    match of.bits {
+        8 => store_slots::<1>(d, address, slots),
+        16 => store_slots::<2>(d, address, slots),
+        _ => store_slots::<4>(d, address, slots),
+    }
+}
+
+/// Stores the low `N` bytes of each slot, one after another.
+fn store_slots<const N: usize>(d: &mut Decoder, address: Address, slots: Vec<u32>) -> Option<Op> {
+    op!(d, |warp| {
+        let place = address.locate(warp, (N * slots.len()) as u32, true, warp.active)?;
+        for (index, &slot) in slots.iter().enumerate() {
+            let words = *warp.words(slot);
+            place.scatter::<N>(warp, (N * index) as u32, &words);
+        }
+    })
+}

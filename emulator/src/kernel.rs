@@ -1,0 +1,104 @@
+//! A kernel, decoded once into segments of closures.
+
+use crate::decoder::Decoder;
+use crate::segments::{self, Control};
+use crate::simd::Op;
+use crate::slots::Slots;
+use crate::symbols::{self, Layout};
+use crate::syntax::{Entry, Statement};
+use crate::{Module, Stop, VectorUnit, instructions};
+
+/// What follows a segment. Targets are indexes of segments; one past the last means exit.
+#[derive(Clone, Copy)]
+pub(crate) enum End {
+    Jump(usize),
+    /// The warp's `taken` lanes jump, and the others go on to the next segment.
+    Branch(usize),
+    Barrier,
+    Exit,
+}
+
+pub(crate) struct Segment {
+    pub ops: Vec<Op>,
+    pub end: End,
+    /// Lanes exchange values here, so they wait at its start for others that may be on their way.
+    pub collective: bool,
+    pub instructions: u64,
+}
+
+pub struct Kernel {
+    pub(crate) segments: Vec<Segment>,
+    pub(crate) slots: Slots,
+    pub(crate) layout: Layout,
+    max_threads: Option<u32>,
+    unknown: Vec<String>,
+}
+
+impl Kernel {
+    pub(crate) fn decode(entry: Entry, module: &Module, unit: VectorUnit) -> Result<Self, Stop> {
+        let (layout, symbols) = symbols::place(&entry, module)?;
+        let ranges = segments::cut(&entry);
+        let mut slots = Slots::assign(&entry, &ranges);
+        let is_branch = |statement: &Statement| matches!(segments::control(statement, &entry), Some(Control::Jump(_)));
+        // A guarded statement becomes two segments: a branch around it, and itself.
+        let skippable = |first: usize| entry.statements[first].guard.is_some() && !is_branch(&entry.statements[first]);
+        let mut first_segment = vec![0; entry.statements.len() + 1];
+        for range in &ranges {
+            first_segment[range.end] = first_segment[range.start] + 1 + usize::from(skippable(range.start));
+        }
+
+        let (mut segments, mut unknown) = (Vec::new(), Vec::new());
+        let mut decode = |statement: &Statement, how: &dyn Fn(&mut Decoder) -> Option<Op>| {
+            how(&mut Decoder::new(statement, &mut slots, &symbols, unit)).unwrap_or_else(|| {
+                unknown.push(statement.mnemonic.to_owned());
+                let stop = Stop::UnknownInstruction(statement.mnemonic.to_owned());
+                Box::new(move |_| Err(Box::new(stop.clone())))
+            })
+        };
+        for range in ranges {
+            let (statements, next) = (&entry.statements[range.clone()], first_segment[range.end]);
+            if skippable(range.start) {
+                let ops = vec![decode(&statements[0], &|decoder| instructions::branch(decoder, false))];
+                segments.push(Segment { ops, end: End::Branch(next), collective: false, instructions: 0 });
+            }
+            let (mut ops, mut end) = (Vec::new(), End::Jump(next));
+            for statement in statements {
+                match segments::control(statement, &entry) {
+                    Some(Control::Jump(target)) if statement.guard.is_some() => {
+                        ops.push(decode(statement, &|decoder| instructions::branch(decoder, true)));
+                        end = End::Branch(first_segment[target]);
+                    }
+                    Some(Control::Jump(target)) => end = End::Jump(first_segment[target]),
+                    Some(Control::Barrier) => end = End::Barrier,
+                    Some(Control::Exit) => end = End::Exit,
+                    None => ops.push(decode(statement, &instructions::decode)),
+                }
+            }
+            let collective = statements.iter().any(instructions::is_collective);
+            segments.push(Segment { ops, end, collective, instructions: statements.len() as u64 });
+        }
+        segments.push(Segment { ops: Vec::new(), end: End::Exit, collective: false, instructions: 0 });
+        unknown.sort_unstable();
+        unknown.dedup();
+        Ok(Self { segments, slots, layout, max_threads: entry.max_threads, unknown })
+    }
+
+    /// The size of each argument, in bytes.
+    pub fn parameter_sizes(&self) -> impl ExactSizeIterator<Item = usize> {
+        self.layout.parameters.iter().map(|bytes| bytes.len())
+    }
+
+    pub fn static_shared_bytes(&self) -> u32 {
+        self.layout.static_shared_bytes
+    }
+
+    /// The most threads in a block that the kernel was compiled for, if it says.
+    pub fn max_threads(&self) -> Option<u32> {
+        self.max_threads
+    }
+
+    /// The instructions that would stop a launch if it reached them.
+    pub fn unknown_instructions(&self) -> &[String] {
+        &self.unknown
+    }
+}

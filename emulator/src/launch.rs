@@ -1,0 +1,98 @@
+//! Spreads a launch's blocks over host threads.
+
+use std::cmp::Reverse;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use crate::block::Runner;
+use crate::{Access, Kernel, Regions, Stop};
+
+const MAX_THREADS: u64 = 1024;
+const MAX_GRID: [u32; 3] = [i32::MAX as u32, 65535, 65535];
+/// Above any GPU's. The limit of a given GPU is for the caller to apply.
+const MAX_SHARED_BYTES: u32 = 1 << 24;
+
+pub struct Launch<'a> {
+    pub grid: [u32; 3],
+    pub block: [u32; 3],
+    pub dynamic_shared_bytes: u32,
+    /// The bytes of each argument.
+    pub arguments: &'a [Vec<u8>],
+}
+
+fn volume(sizes: [u32; 3]) -> u64 {
+    sizes.into_iter().fold(1, |product, size| u64::from(size).saturating_mul(product))
+}
+
+impl Launch<'_> {
+    pub(crate) fn threads(&self) -> u64 {
+        volume(self.block)
+    }
+}
+
+/// What a finished launch did.
+#[derive(Debug)]
+pub struct Trace {
+    pub warp_instructions: u64,
+    /// For each region, its furthest access. Of equal ones, it is the first in the lowest block.
+    pub furthest: Vec<Option<Access>>,
+}
+
+impl Kernel {
+    /// Runs the kernel on up to `host_threads` threads. An access to a guard raises SIGSEGV and does not return.
+    pub fn launch(&self, launch: &Launch, regions: &Regions, host_threads: usize) -> Result<Trace, Stop> {
+        self.check(launch)?;
+        let mut parameters = vec![0; self.layout.parameters.last().map_or(0, |last| last.end)];
+        for (bytes, argument) in self.layout.parameters.iter().zip(launch.arguments) {
+            parameters[bytes.clone()].copy_from_slice(argument);
+        }
+        let (blocks, next) = (volume(launch.grid), AtomicU64::new(0));
+        let work = || {
+            let mut runner = Runner::new(self, launch, &parameters, regions);
+            loop {
+                let block = next.fetch_add(1, Ordering::Relaxed);
+                if block >= blocks {
+                    return Ok((runner.instructions, runner.warp.global.furthest));
+                }
+                if let Err(stop) = runner.run_block(block) {
+                    next.store(blocks, Ordering::Relaxed);
+                    return Err(*stop);
+                }
+            }
+        };
+        let shares = std::thread::scope(|scope| {
+            let helpers =
+                (1..blocks.min(host_threads as u64)).map(|_| std::thread::Builder::new().spawn_scoped(scope, work));
+            // If the system has no thread to give, the others do its share.
+            let helpers: Vec<_> = helpers.flatten().collect();
+            let own = work();
+            let joined =
+                helpers.into_iter().map(|helper| helper.join().unwrap_or_else(|p| std::panic::resume_unwind(p)));
+            joined.chain([own]).collect::<Result<Vec<_>, _>>()
+        })?;
+        let furthest = |region: usize| {
+            shares.iter().filter_map(|(_, all)| all[region]).max_by_key(|access| (access.end, Reverse(access.block)))
+        };
+        Ok(Trace {
+            warp_instructions: shares.iter().map(|(instructions, _)| instructions).sum(),
+            furthest: (0..regions.len()).map(furthest).collect(),
+        })
+    }
+
+    /// Applies the limits that every CUDA device has.
+    fn check(&self, launch: &Launch) -> Result<(), Stop> {
+        let Launch { grid, block, .. } = launch;
+        let max_threads = self.max_threads().map_or(MAX_THREADS, |own| MAX_THREADS.min(own.into()));
+        let problem = if grid.iter().zip(MAX_GRID).any(|(&size, limit)| size == 0 || size > limit) {
+            format!("the grid {grid:?} is empty or exceeds {MAX_GRID:?}")
+        } else if !(1..=max_threads).contains(&launch.threads()) || block[2] > 64 {
+            format!("the block {block:?} is empty, exceeds {max_threads} threads, or is over 64 deep")
+        } else if launch.dynamic_shared_bytes > MAX_SHARED_BYTES {
+            format!("{} bytes of shared memory", launch.dynamic_shared_bytes)
+        } else if !self.parameter_sizes().eq(launch.arguments.iter().map(Vec::len)) {
+            "the arguments do not match the kernel's parameters".to_owned()
+        } else {
+            return Ok(());
+        };
+        Err(Stop::InvalidLaunch(problem))
+    }
+}

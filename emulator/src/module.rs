@@ -1,0 +1,43 @@
+//! PTX text, searched and never parsed whole: one module can hold 8 MB, of which a launch needs one kernel.
+
+use memchr::memmem;
+
+use crate::syntax::{self, Variable};
+use crate::{Kernel, Stop, VectorUnit};
+
+pub struct Module {
+    text: String,
+}
+
+impl Module {
+    pub fn new(text: String) -> Self {
+        Self { text }
+    }
+
+    /// Decodes the kernel with this mangled name.
+    pub fn kernel(&self, name: &str) -> Result<Kernel, Stop> {
+        self.kernel_for(name, VectorUnit::best())
+    }
+
+    pub fn kernel_for(&self, name: &str, unit: VectorUnit) -> Result<Kernel, Stop> {
+        Kernel::decode(syntax::entry(self.entry_text(name)?)?, self, unit)
+    }
+
+    /// The text from the kernel's parameter list onwards.
+    fn entry_text(&self, name: &str) -> Result<&str, Stop> {
+        let heading = format!(".entry {name}");
+        memmem::find_iter(self.text.as_bytes(), &heading)
+            .map(|start| self.text[start + heading.len()..].trim_start())
+            .find(|rest| rest.starts_with('('))
+            .ok_or_else(|| Stop::NoKernel(name.to_owned()))
+    }
+
+    /// The declaration of a variable outside any kernel.
+    pub(crate) fn variable(&self, name: &str) -> Option<Variable<'_>> {
+        memmem::find_iter(self.text.as_bytes(), name).find_map(|found| {
+            let line = &self.text[self.text[..found].rfind('\n').map_or(0, |newline| newline + 1)..];
+            let declaration = line.trim_start().starts_with('.').then(|| line.split(';').next())??;
+            syntax::variable(declaration).filter(|variable| variable.name == name)
+        })
+    }
+}

@@ -1,0 +1,25 @@
+//! The ways in which a launch ends early, other than by a fault.
+
+/// Why a kernel did not run to its end.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Stop {
+    #[error("the PTX has no kernel named {0}")]
+    NoKernel(String),
+    #[error("cannot read the PTX near `{0}`")]
+    Syntax(String),
+    #[error("the emulator does not know the instruction `{0}`")]
+    UnknownInstruction(String),
+    #[error("the emulator cannot run {0}")]
+    Unsupported(&'static str),
+    #[error("the launch is invalid: {0}")]
+    InvalidLaunch(String),
+    #[error("the kernel executed `trap`")]
+    Trap,
+    #[error("a {size}-byte access to {space} memory at {address:#x} is misaligned")]
+    Misaligned { space: &'static str, address: u64, size: u32 },
+    #[error("a {size}-byte access to {space} memory at {address:#x} is out of bounds")]
+    OutOfBounds { space: &'static str, address: u64, size: u32 },
+}
+
+/// The result of one instruction. The box keeps it to one register.
+pub(crate) type Step<T = ()> = Result<T, Box<Stop>>;

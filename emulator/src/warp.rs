@@ -1,0 +1,116 @@
+//! What an instruction sees: the running warp's registers and lanes, and its memories.
+
+use crate::bank::Bank;
+use crate::global::Global;
+use crate::lanes::{LANES, Value, Words, each};
+use crate::stop::{Step, Stop};
+
+#[derive(Clone, Copy, Default)]
+#[repr(align(64))]
+pub struct Slot(pub Words);
+
+/// The slots that hold an operand. A narrow one has `high == low`.
+#[derive(Clone, Copy)]
+pub struct Register {
+    pub low: u32,
+    pub high: u32,
+}
+
+impl Register {
+    pub fn is_wide(self) -> bool {
+        self.low != self.high
+    }
+}
+
+/// An operand's lanes, read as `T`.
+pub struct View<'a, T> {
+    low: &'a Words,
+    high: &'a Words,
+    value: std::marker::PhantomData<T>,
+}
+
+impl<T: Value> View<'_, T> {
+    #[inline(always)]
+    pub fn at(&self, lane: usize) -> T {
+        let high = if T::WIDE { u64::from(self.high[lane]) << 32 } else { 0 };
+        T::unpack(high | u64::from(self.low[lane]))
+    }
+}
+
+/// The block that runs swaps each warp's `slots` and `local` in and out of one of these.
+pub struct Warp {
+    pub slots: Box<[Slot]>,
+    /// The lanes that execute the instruction.
+    pub active: u32,
+    /// The lanes that have not exited.
+    pub live: u32,
+    /// The lanes that take the branch at the end of the segment.
+    pub taken: u32,
+    pub shared: Bank,
+    pub local: Bank,
+    pub parameters: Bank,
+    pub global: Global,
+}
+
+impl Warp {
+    #[inline(always)]
+    pub fn words(&self, slot: u32) -> &Words {
+        &self.slots[slot as usize].0
+    }
+
+    #[inline(always)]
+    pub fn view<T: Value>(&self, register: Register) -> View<'_, T> {
+        let low = self.words(register.low);
+        View { low, high: if T::WIDE { self.words(register.high) } else { low }, value: std::marker::PhantomData }
+    }
+
+    /// Writes the active lanes of one slot.
+    #[inline(always)]
+    pub fn set_words(&mut self, slot: u32, words: Words) {
+        let active = self.active;
+        let old = &mut self.slots[slot as usize].0;
+        *old = if active == u32::MAX {
+            words
+        } else {
+            each(|lane| {
+                let keep = (active >> lane & 1).wrapping_sub(1);
+                words[lane] & !keep | old[lane] & keep
+            })
+        };
+    }
+
+    /// Writes the active lanes of a register, each with what `value` gives for it.
+    #[inline(always)]
+    pub fn set<T: Value>(&mut self, register: Register, value: impl Fn(usize) -> T) {
+        let (low, high) = split(value);
+        self.set_split::<T>(register, low, high);
+    }
+
+    #[inline(always)]
+    pub fn set_split<T: Value>(&mut self, register: Register, low: Words, high: Words) {
+        self.set_words(register.low, low);
+        if T::WIDE {
+            self.set_words(register.high, high);
+        }
+    }
+
+    /// Checks that every live lane in `members` executes this instruction.
+    #[inline(always)]
+    pub fn converged(&self, members: u32) -> Step {
+        if members & self.live & !self.active != 0 {
+            return Err(Box::new(Stop::Unsupported("a warp-wide instruction whose threads are on different paths")));
+        }
+        Ok(())
+    }
+}
+
+/// The low and high words of each lane's value.
+#[inline(always)]
+pub fn split<T: Value>(value: impl Fn(usize) -> T) -> (Words, Words) {
+    let (mut low, mut high) = ([0; LANES], [0; LANES]);
+    for lane in 0..LANES {
+        let bits = value(lane).pack();
+        (low[lane], high[lane]) = (bits as u32, (bits >> 32) as u32);
+    }
+    (low, high)
+}

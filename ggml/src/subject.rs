@@ -1,0 +1,82 @@
+//! A loaded build.
+#![allow(unsafe_code)]
+
+use std::ffi::{CStr, c_char, c_int};
+use std::io::Write;
+
+use anyhow::{Context, Result, ensure};
+use padgate_cases::{Codec, Dispatcher, Inputs, Shape, Subject, SubjectError, WeightType};
+use padgate_devices::Rig;
+
+use crate::api::{Api, Handle};
+use crate::graph::{Graph, Part};
+use crate::types::{GgmlCodec, Types};
+use crate::{Build, hooks};
+
+pub struct Ggml {
+    pub(crate) api: Api,
+    pub(crate) types: Types,
+    /// Invariant: a `ggml_backend_t` that is never freed.
+    pub(crate) backend: Handle,
+}
+
+impl Ggml {
+    /// Loads the build into this process for good, and so only once. The process has [`Build::environment`].
+    pub fn load(build: &Build, rig: &Rig) -> Result<Self> {
+        let base = hooks::open(&build.base.path)?;
+        let api = Api::of(base).with_context(|| format!("cannot use {}", build.base.path.display()))?;
+        // SAFETY: `log` has the signature of ggml's callback.
+        unsafe { (api.ggml_log_set)(log, Handle::default()) };
+        let library = hooks::interpose(&build.backend, rig)?;
+        // SAFETY: this is the function's signature, for HIP too.
+        let backend =
+            unsafe { library.get::<unsafe extern "C" fn(c_int) -> Handle>("ggml_backend_cuda_init")?(rig.ordinal()) };
+        ensure!(!backend.is_null(), "{} found no device to use", build.backend.path.display());
+        Ok(Self { types: Types::of(&api), api, backend })
+    }
+}
+
+/// Passes on warnings and errors, which explain an abort, and drops the rest.
+unsafe extern "C" fn log(level: c_int, text: *const c_char, _: Handle) {
+    const WARNING: c_int = 3;
+    if level >= WARNING {
+        // SAFETY: ggml passes a C string.
+        let _ = std::io::stderr().write_all(unsafe { CStr::from_ptr(text) }.to_bytes());
+    }
+}
+
+impl Subject for Ggml {
+    fn version(&self) -> String {
+        // SAFETY: both return static C strings.
+        let [version, commit] =
+            [self.api.ggml_version, self.api.ggml_commit].map(|get| unsafe { CStr::from_ptr(get()) });
+        format!("ggml {} ({})", version.to_string_lossy(), commit.to_string_lossy())
+    }
+
+    fn weight_types(&self) -> Vec<WeightType> {
+        self.types.0.iter().map(|known| known.weight_type.clone()).collect()
+    }
+
+    fn codec(&self, weight_type: &str) -> Result<Box<dyn Codec + '_>, SubjectError> {
+        Ok(Box::new(GgmlCodec::new(&self.api, self.types.named(weight_type)?)?))
+    }
+
+    fn run(&self, shape: &Shape, picks: &[u32], inputs: Option<&Inputs>) -> Result<Vec<f32>, SubjectError> {
+        let graph = Graph::new(self, shape)?;
+        graph.upload(Part::Ids, 0, bytemuck::cast_slice(picks));
+        let Some(inputs) = inputs else { return Ok(graph.compute().map(|()| Vec::new())?) };
+        for expert in Inputs::used_experts(picks) {
+            let weights = inputs.weights(expert);
+            graph.upload(Part::Weights, expert as usize * weights.len(), &weights);
+        }
+        graph.upload(Part::Activations, 0, bytemuck::cast_slice(inputs.activations()));
+        graph.spoil_result();
+        graph.compute()?;
+        Ok(graph.result())
+    }
+
+    fn dispatcher(&self, largest: &Shape) -> Result<Dispatcher<'_>, SubjectError> {
+        let mut graph = Graph::new(self, largest)?;
+        Ok(Box::new(move |shape| Ok(graph.reshape(shape).and_then(|()| graph.compute())?)))
+    }
+}

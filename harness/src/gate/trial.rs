@@ -1,0 +1,289 @@
+//! The runs of one case: the probe, the search for each reach, the controls and the variants.
+
+use std::collections::{BTreeMap, HashMap};
+
+use anyhow::{Result, anyhow};
+use padgate_cases::{Case, Layout};
+use padgate_devices::{Guards, Mode, Size};
+use padgate_results::{self as results, Buffer, MMQ, Outcome, Paddings, Role, Run, UNKNOWN_BUFFER};
+
+use super::runner::{Attempt, Halt, Runner};
+use super::{Gate, fault};
+use crate::probe::{FILLS, Probe, ample_bytes};
+use crate::supervisor::Worker;
+use crate::{rules, search};
+
+/// Of each buffer; `None` is ample.
+type Padding = [Option<i64>; 2];
+
+fn only(buffer: Buffer, padding: i64) -> Padding {
+    Buffer::ALL.map(|own| (own == buffer).then_some(padding))
+}
+
+pub fn run(gate: &Gate, worker: &mut Worker, case: &Case) -> Result<Vec<Run>> {
+    let mut runner = Runner { gate, case, worker, runs: Vec::new() };
+    match Trial::begin(&mut runner).and_then(|mut trial| trial.complete()) {
+        Ok(()) | Err(Halt::Recorded) => Ok(runner.runs),
+        Err(Halt::Fatal(error)) => Err(error),
+    }
+}
+
+struct Trial<'a, 'b> {
+    runner: &'a mut Runner<'b>,
+    probe: Probe,
+    /// Each variant's padding of each buffer.
+    variants: Vec<[i64; 2]>,
+    /// The padding that `--control` gives each buffer.
+    controls: Padding,
+    /// The size of each scratch buffer that no rule pads. One that faults becomes ample, so that the rest can be judged.
+    sizes: Vec<Size>,
+    least_clean: HashMap<(Buffer, Layout), i64>,
+    /// For each buffer, the layouts with the one that reaches furthest first.
+    layouts: [Vec<Layout>; 2],
+    /// For each buffer, how many repetitions of its control have run.
+    control_reps: [u32; 2],
+}
+
+impl<'a, 'b> Trial<'a, 'b> {
+    /// Finds the route, and probes a case that is on MMQ.
+    fn begin(runner: &'a mut Runner<'b>) -> Result<Self, Halt> {
+        let (Gate { rules, routing, reps, .. }, shape) = (*runner.gate, &runner.case.shape);
+        let layouts = routing.layouts(shape);
+        let names = Paddings(rules.variants.iter().map(|variant| (variant.name.clone(), None)).collect());
+        let opening = |row: Run| Run { shape: shape.to_string(), reps: Some(reps), variants: names.clone(), ..row };
+
+        let Attempt { mut row, observation, .. } = runner.attempt(layouts[0], Mode::Dry);
+        match observation.route() {
+            Some(MMQ) if observation.scratch.is_empty() => {
+                return Err(anyhow!("the pool was not taken over: mul_mat_q ran on scratch that padgate never saw. Was the build linked with -Bsymbolic?").into());
+            }
+            Some(MMQ) => {}
+            Some(route) => row.set_outcome(Outcome::Rerouted, format_args!("routed to {route}, not MMQ")),
+            None if row.outcome == Outcome::Clean => {
+                row.route = "other".to_owned();
+                row.set_outcome(Outcome::Rerouted, "routed to a library or to kernels that are not MMQ");
+            }
+            None => {}
+        }
+        if row.outcome != Outcome::Clean {
+            runner.record(opening(row))?;
+            return Err(Halt::Recorded);
+        }
+
+        let mut measure = |rep: usize| -> Result<_, Halt> {
+            let layout = layouts[rep % layouts.len()];
+            let guards = Guards { sizes: Vec::new(), ample_bytes: ample_bytes(shape), fill: FILLS[rep], measure: true };
+            let mut attempt = runner.attempt(layout, Mode::Guarded(guards));
+            if attempt.row.outcome == Outcome::Fault {
+                fault::attribute(&mut attempt, None);
+                attempt.row.detail += ", even with ample padding";
+            }
+            let row = Run { rep: rep as u32 + 1, route: MMQ.to_owned(), ..opening(attempt.row) };
+            // The last row waits for what the probe works out.
+            if (rep == 0 || row.outcome != Outcome::Clean) && runner.record(row.clone())? != Outcome::Clean {
+                return Err(Halt::Recorded);
+            }
+            Ok((row, (layout, attempt.observation)))
+        };
+        let ((_, first), (mut row, second)) = (measure(0)?, measure(1)?);
+        let probe = match Probe::new(shape, vec![first, second]) {
+            Ok(probe) => probe,
+            Err(doubt) => {
+                row.set_outcome(Outcome::NotRun, doubt);
+                return runner.record(row).and(Err(Halt::Recorded));
+            }
+        };
+
+        let configured = Vec::new();
+        let facts = rules::facts(
+            shape,
+            probe.tile,
+            &configured,
+            probe.buffers.map(|named| named.map_or(0, |named| named.built.max(0))),
+        );
+        let padding =
+            |variant| rules::padding(variant, &facts).map_err(|cause| anyhow!("case {}: {cause}", runner.case));
+        let variants = rules.variants.iter().map(padding).collect::<Result<Vec<_>>>()?;
+        let mut controls = [None; 2];
+        for (index, control) in rules.controls.iter().enumerate() {
+            controls[index] = control.as_ref().map(padding).transpose()?.map(|padding| padding[index]);
+        }
+        row.variants.0.iter_mut().zip(&variants).for_each(|((_, own), padding)| *own = Some(*padding));
+        (row.tile, row.threads) = (Some(probe.tile.width as u32), Some(probe.tile.threads as u32));
+        [row.src1_data_bytes, row.ids_dst_data_bytes] = probe.buffers.map(|named| Some(named?.data_bytes));
+        runner.record(row)?;
+
+        let layouts = Buffer::ALL.map(|buffer| {
+            let mut layouts = layouts.to_vec();
+            layouts.sort_by_key(|&layout| std::cmp::Reverse(probe.traced_reach(buffer, layout)));
+            layouts
+        });
+        let sizes = vec![Size::Asked; probe.first_run().scratch.len()];
+        Ok(Self {
+            runner,
+            probe,
+            variants,
+            controls,
+            sizes,
+            least_clean: HashMap::new(),
+            layouts,
+            control_reps: [0; 2],
+        })
+    }
+
+    fn complete(&mut self) -> Result<(), Halt> {
+        let (Gate { seed, routing, session, .. }, shape) = (*self.runner.gate, &self.runner.case.shape);
+        let buffers = Buffer::of(shape);
+        let guesses = Buffer::ALL.map(|buffer| self.probe.guesses(buffer, shape, routing, seed));
+        // This shows that the other scratch buffers hold at the size asked for. Where a fault comes with its address,
+        // the same runs can try both guesses.
+        let tried = Buffer::ALL
+            .map(|buffer| (session.is_emulated() && buffers.contains(&buffer)).then(|| guesses[buffer as usize][0]));
+        for &layout in routing.layouts(shape) {
+            self.guarded(layout, tried, |_, _| {})?;
+        }
+        let mut reaches = [None; 2];
+        for &buffer in buffers {
+            let ample = buffer.round_down(ample_bytes(shape) as i64);
+            let reach =
+                search::reach(&guesses[buffer as usize], buffer.step(), ample, |padding| self.holds(buffer, padding))?;
+            self.run_controls(buffer, reach)?;
+            reaches[buffer as usize] = Some(reach);
+        }
+        self.run_variants(reaches)?;
+        if !session.is_emulated() {
+            self.run_stock()?;
+        }
+        Ok(())
+    }
+
+    /// Runs with guards, and records the run once `label` has said what it was for. Gives whether it was clean.
+    fn guarded(&mut self, layout: Layout, padding: Padding, label: impl Fn(&mut Self, &mut Run)) -> Result<bool, Halt> {
+        let mut sizes = self.sizes.clone();
+        for (named, padding) in self.probe.buffers.iter().zip(padding) {
+            let Some(named) = named else { continue };
+            sizes[named.scratch] =
+                padding.map_or(Size::Ample, |padding| Size::Exactly((named.data_bytes + padding) as u64));
+        }
+        let guards = Guards {
+            sizes: sizes.clone(),
+            ample_bytes: ample_bytes(&self.runner.case.shape),
+            fill: FILLS[0],
+            measure: false,
+        };
+        let mut attempt = self.runner.attempt(layout, Mode::Guarded(guards));
+        [attempt.row.src1_pad_bytes, attempt.row.ids_dst_pad_bytes] = padding;
+        attempt.row.mode = results::Mode::padding(padding);
+        let (seen, probed) = (&attempt.observation, self.probe.first_run());
+        if !seen.follows(probed) || (attempt.row.outcome == Outcome::Clean && !probed.follows(seen)) {
+            attempt.row.set_outcome(Outcome::NotRun, "the subject's buffers or kernels differ from those of the probe");
+        }
+        let behind = if attempt.row.outcome == Outcome::Fault {
+            fault::attribute(&mut attempt, Some(&self.probe))
+        } else {
+            None
+        };
+
+        let mut row = attempt.row;
+        let is_unknown = row.fault_buffer == UNKNOWN_BUFFER;
+        if row.is_stray_fault() && !(is_unknown && padding != [None; 2]) {
+            self.runner.record(row)?;
+            match behind {
+                Some(scratch) if sizes[scratch] == Size::Asked => self.sizes[scratch] = Size::Ample,
+                None if is_unknown && sizes.contains(&Size::Asked) => self.sizes.fill(Size::Ample),
+                _ => return Err(Halt::Recorded),
+            }
+            return self.guarded(layout, padding, label);
+        }
+        label(self, &mut row);
+        let clean = self.runner.record(row)? == Outcome::Clean;
+        for (buffer, padding) in Buffer::ALL.into_iter().zip(padding) {
+            if let Some(padding) = padding.filter(|_| clean) {
+                let least = self.least_clean.entry((buffer, layout)).or_insert(padding);
+                *least = padding.min(*least);
+            }
+        }
+        Ok(clean)
+    }
+
+    fn is_known_clean(&self, buffer: Buffer, layout: Layout, padding: i64) -> bool {
+        self.least_clean.get(&(buffer, layout)).is_some_and(|&least| least <= padding)
+    }
+
+    /// Whether `padding` is clean in every layout.
+    fn holds(&mut self, buffer: Buffer, padding: i64) -> Result<bool, Halt> {
+        let (index, layouts) = (buffer as usize, self.layouts[buffer as usize].clone());
+        // If this faults, it is one step short of the reach, and so the control's first repetition.
+        let is_control = self.controls[index].is_none()
+            && layouts.iter().all(|&layout| self.is_known_clean(buffer, layout, padding + buffer.step()));
+        let label = |trial: &mut Self, row: &mut Run| {
+            if is_control && row.outcome == Outcome::Fault {
+                trial.label_control(buffer, row);
+            }
+        };
+        for (position, layout) in layouts.into_iter().enumerate() {
+            if !self.is_known_clean(buffer, layout, padding) && !self.guarded(layout, only(buffer, padding), label)? {
+                self.layouts[index].swap(0, position);
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    fn label_control(&mut self, buffer: Buffer, row: &mut Run) {
+        self.control_reps[buffer as usize] += 1;
+        let named = self.runner.gate.rules.controls[buffer as usize].as_ref();
+        row.variant = named.map_or("control", |variant| &variant.name).to_owned();
+        (row.role, row.rep) = (Role::Control, self.control_reps[buffer as usize]);
+    }
+
+    fn run_controls(&mut self, buffer: Buffer, reach: i64) -> Result<(), Halt> {
+        let (Gate { seed, routing, reps, .. }, index) = (*self.runner.gate, buffer as usize);
+        let has_own =
+            reach > 0 || results::may_cut_data(&self.runner.case.shape, routing, seed, self.probe.tile.width as u64);
+        let Some(padding) = self.controls[index].or(has_own.then_some(reach - buffer.step())) else { return Ok(()) };
+        while self.control_reps[index] < reps {
+            self.guarded(self.layouts[index][0], only(buffer, padding), |trial, row| trial.label_control(buffer, row))?;
+        }
+        Ok(())
+    }
+
+    /// Runs each padding that is short, and the least that holds, whose clean runs serve every greater one.
+    fn run_variants(&mut self, reaches: [Option<i64>; 2]) -> Result<(), Halt> {
+        let Gate { rules, reps, .. } = *self.runner.gate;
+        let (mut short, mut holding) = (BTreeMap::new(), BTreeMap::<_, Padding>::new());
+        for (buffer, reach) in Buffer::ALL.into_iter().zip(reaches) {
+            let Some(reach) = reach else { continue };
+            let paddings = self.variants.iter().map(|padding| padding[buffer as usize]).zip(0..);
+            for (padding, variant) in paddings.clone().filter(|&(padding, _)| padding < reach) {
+                short.entry((buffer, padding)).or_insert(variant);
+            }
+            if let Some((padding, variant)) = paddings.filter(|&(padding, _)| padding >= reach).min() {
+                holding.entry(variant).or_default()[buffer as usize] = Some(padding);
+            }
+        }
+        let holding =
+            holding.into_iter().flat_map(|(variant, padding)| (1..=reps).map(move |rep| (variant, padding, rep)));
+        let short = short.into_iter().map(|((buffer, padding), variant)| (variant, only(buffer, padding), 1));
+        for (variant, padding, rep) in holding.chain(short) {
+            let (name, layout): (&String, _) =
+                (&rules.variants[variant as usize].name, self.layouts[usize::from(padding[0].is_none())][0]);
+            self.guarded(layout, padding, |_, row| {
+                (row.variant, row.role, row.rep) = (name.clone(), Role::Subject, rep)
+            })?;
+        }
+        Ok(())
+    }
+
+    /// What an ordinary test would have said.
+    fn run_stock(&mut self) -> Result<(), Halt> {
+        let mut attempt = self.runner.attempt(self.layouts[0][0], Mode::Stock);
+        (attempt.row.variant, attempt.row.role, attempt.row.mode) =
+            ("as-built".to_owned(), Role::Subject, results::Mode::Stock);
+        if attempt.row.outcome == Outcome::Fault {
+            fault::attribute(&mut attempt, None);
+            attempt.row.detail += ", with the subject's own pool";
+        }
+        self.runner.record(attempt.row).map(drop)
+    }
+}

@@ -1,0 +1,47 @@
+//! The `padgate` binary: commands, plans, the supervisor and its workers.
+
+mod gate;
+mod observation;
+mod options;
+mod output;
+mod probe;
+mod rules;
+mod search;
+mod session;
+mod subject;
+mod supervisor;
+mod worker;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use padgate_results::Exit;
+
+/// Checks the padding behind llama.cpp's MMQ buffers with guard pages. A pass counts only where a control faults.
+#[derive(Parser)]
+#[command(
+    version,
+    after_help = "Exit codes: 0 passed, 1 a failure or finding, 2 bad usage, input or set-up, 3 inconclusive."
+)]
+enum Command {
+    /// Does the padding hold? Runs each variant beside its controls.
+    Gate(gate::Options),
+    #[command(subcommand, hide = true)]
+    Internal(Internal),
+}
+
+#[derive(Subcommand)]
+enum Internal {
+    Worker,
+}
+
+fn main() -> ExitCode {
+    let exit = match Command::parse() {
+        Command::Gate(options) => gate::command(&options),
+        Command::Internal(Internal::Worker) => worker::serve().map(|()| Exit::Passed),
+    };
+    ExitCode::from(exit.unwrap_or_else(|error| {
+        output::note(format_args!("{error:#}"));
+        Exit::BadUsage
+    }) as u8)
+}

@@ -1,0 +1,134 @@
+//! What the Rig reported during one run.
+
+use std::sync::Arc;
+
+use padgate_allocators::Buffer;
+use padgate_cases::Limits;
+use padgate_devices::{Event, Furthest, Signature};
+use padgate_results::MMQ;
+use padgate_variants::Tile;
+
+/// The kernel of the gate's route, and the routes of the others that multiply.
+const MATMUL: &str = "mul_mat_q";
+const OTHER_ROUTES: [(&str, &str); 4] =
+    [("mul_mat_vec_q", "MMVQ"), ("mul_mat_vec", "MMVF"), ("mul_mat_f", "MMF"), ("mul_mat_q_few", "MMQ-few")];
+
+pub struct Scratch {
+    pub asked: u64,
+    pub buffer: Buffer,
+    pub written: u64,
+    pub permutation: bool,
+}
+
+pub struct Launch {
+    pub signature: Arc<Signature>,
+    pub threads: u32,
+    /// A bit for each scratch buffer that it receives.
+    pub scratch: u64,
+    pub finished: bool,
+    pub furthest: Vec<Furthest>,
+}
+
+#[derive(Default)]
+pub struct Observation {
+    pub tensors: Vec<Buffer>,
+    pub scratch: Vec<Scratch>,
+    pub launches: Vec<Launch>,
+    pub library: Option<String>,
+    pub warp_instructions: u64,
+}
+
+impl Launch {
+    pub fn is_matmul(&self) -> bool {
+        self.signature.name == MATMUL
+    }
+
+    pub fn is_quantise(&self) -> bool {
+        self.signature.name.starts_with("quantize")
+    }
+
+    pub fn receives(&self, scratch: usize) -> bool {
+        self.scratch.unbounded_shr(scratch as u32) & 1 == 1
+    }
+
+    /// The matmul's tile. Its width is the template argument after the type.
+    pub fn tile(&self) -> Option<Tile> {
+        let width = self.signature.template_arguments.get(1)?.parse::<u16>().ok().filter(|&width| width > 0)?;
+        Some(Tile { width: width.into(), threads: self.threads.into() })
+    }
+
+    /// The kernel's name, with the weight type spelt out where the name has only its number.
+    pub fn kernel(&self, weight_type: &str) -> String {
+        let Signature { name, template_arguments, .. } = &*self.signature;
+        let spelt = |(position, argument): (usize, &String)| match argument.split_once(')') {
+            Some(_) if position == 0 && name.starts_with("mul_mat") => weight_type.to_owned(),
+            Some((_, value)) => value.to_owned(),
+            None => argument.clone(),
+        };
+        let arguments: Vec<_> = template_arguments.iter().enumerate().map(spelt).collect();
+        if arguments.is_empty() { name.clone() } else { format!("{name}<{}>", arguments.join(", ")) }
+    }
+
+    pub fn furthest_in(&self, scratch: usize) -> Option<&Furthest> {
+        self.furthest.iter().find(|furthest| furthest.scratch == scratch)
+    }
+}
+
+impl Observation {
+    pub fn add(&mut self, event: Event) {
+        match event {
+            Event::Tensor { buffer } => self.tensors.push(buffer),
+            Event::Scratch { asked, buffer } => {
+                self.scratch.push(Scratch { asked, buffer, written: 0, permutation: false })
+            }
+            Event::Measured { scratch, written, permutation } => {
+                if let Some(scratch) = self.scratch.get_mut(scratch) {
+                    (scratch.written, scratch.permutation) = (written, permutation);
+                }
+            }
+            Event::Launching { signature, threads, scratch } => {
+                self.launches.push(Launch { signature, threads, scratch, finished: false, furthest: Vec::new() });
+            }
+            Event::Launched { warp_instructions, furthest } => {
+                self.warp_instructions += warp_instructions;
+                if let Some(launch) = self.launches.last_mut() {
+                    (launch.finished, launch.furthest) = (true, furthest);
+                }
+            }
+            Event::Library { name } => self.library = Some(name),
+            Event::Faulted | Event::Stopped { .. } => {}
+        }
+    }
+
+    pub fn matmul(&self) -> Option<&Launch> {
+        self.launches.iter().find(|launch| launch.is_matmul())
+    }
+
+    /// The launch that had begun and not ended.
+    pub fn running(&self) -> Option<&Launch> {
+        self.launches.last().filter(|launch| !launch.finished)
+    }
+
+    /// The family of kernels that multiplied, if anything did.
+    pub fn route(&self) -> Option<&str> {
+        let named = |launch: &Launch| OTHER_ROUTES.iter().find(|(name, _)| launch.signature.name.starts_with(name));
+        let unnamed =
+            || self.launches.iter().map(|launch| &*launch.signature.name).find(|name| name.starts_with("mul_mat"));
+        let known = self.matmul().map(|_| MMQ).or_else(|| self.launches.iter().find_map(named).map(|route| route.1));
+        known.or(self.library.as_deref()).or_else(unnamed)
+    }
+
+    pub fn limits(&self) -> Limits {
+        let four_bits =
+            self.launches.iter().any(|launch| launch.is_quantise() && launch.signature.name.contains("fp4"));
+        if four_bits { Limits::FourBitActivations } else { Limits::Ordinary }
+    }
+
+    /// Whether the subject asked for and launched the same as in `whole`, for as long as this run lasted.
+    pub fn follows(&self, whole: &Self) -> bool {
+        let (scratch, launches) =
+            (whole.scratch.iter().take(self.scratch.len()), whole.launches.iter().take(self.launches.len()));
+        self.scratch.iter().map(|own| own.asked).eq(scratch.map(|other| other.asked))
+            && self.launches.iter().map(|own| &own.signature.mangled).eq(launches.map(|other| &other.signature.mangled))
+    }
+}

@@ -1,0 +1,91 @@
+//! The options that commands share.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::str::FromStr;
+
+use anyhow::{Context, Result, ensure};
+use clap::{Args, value_parser};
+use padgate_cases::text::{alternatives, excerpt};
+use padgate_cases::{Case, MAX_CASES, WeightType};
+use padgate_devices::DeviceName;
+use padgate_kernels::Form;
+use strum::VariantNames;
+
+/// Reads one of an enum's names, in any letter case.
+pub fn choice<T: FromStr + VariantNames>(text: &str) -> Result<T, String> {
+    text.parse().map_err(|_| alternatives(text, T::VARIANTS.iter().copied()))
+}
+
+/// What to test, and where.
+#[derive(Args, Clone)]
+pub struct Target {
+    /// A folder that holds a ggml build. Without it, the subject is padgate's built-in kernels
+    #[arg(long, value_name = "DIR")]
+    pub ggml: Option<PathBuf>,
+    /// The form of the built-in kernels: padded, which loads whole tiles, or bounded [default: padded]
+    #[arg(long, value_name = "FORM", conflicts_with = "ggml", value_parser = choice::<Form>)]
+    pub kernels: Option<Form>,
+    /// Run the built-in kernels from this PTX, to try a change to their source
+    #[arg(long, value_name = "FILE", conflicts_with = "ggml")]
+    pub ptx: Option<PathBuf>,
+    /// Where to run, such as emu:sm_80. A GPU is used only when named [default: the oldest that can be emulated]
+    #[arg(long, value_name = "D")]
+    pub device: Option<DeviceName>,
+    /// The emulated GPU's number of SMs
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=4096))]
+    pub sms: Option<u32>,
+    /// How many threads to use in all [default: one for each core]
+    #[arg(short, long, value_name = "N", value_parser = value_parser!(u16).range(1..=1024))]
+    pub jobs: Option<u16>,
+    /// How long one run may take [default: 60, and more for a large case]
+    #[arg(long, value_name = "SECONDS", value_parser = value_parser!(u32).range(1..))]
+    pub timeout: Option<u32>,
+}
+
+/// Where results go.
+#[derive(Args)]
+pub struct Destination {
+    /// A name for the subject in result files [default: its version]
+    #[arg(long, value_name = "TEXT")]
+    pub label: Option<String>,
+    /// Write the result files to this folder
+    #[arg(long, value_name = "DIR")]
+    pub out: Option<PathBuf>,
+}
+
+/// Which cases to run.
+#[derive(Args)]
+pub struct Selection {
+    /// A case, by name or as test-backend-ops prints it. Repeatable
+    #[arg(long = "case", value_name = "C")]
+    cases: Vec<String>,
+    /// smoke, published, or a file of cases. Repeatable [default: smoke, if no case is given]
+    #[arg(long = "suite", value_name = "NAME|FILE")]
+    suites: Vec<String>,
+}
+
+impl Selection {
+    pub fn cases(&self) -> Result<Vec<Case>> {
+        let mut cases = self.cases.iter().map(|text| text.parse()).collect::<Result<Vec<Case>, _>>()?;
+        for suite in &self.suites {
+            cases.extend(padgate_cases::suite(suite)?);
+        }
+        ensure!(cases.len() <= MAX_CASES, "{} cases are over the limit of {MAX_CASES}", cases.len());
+        Ok(if self.cases.is_empty() && self.suites.is_empty() { padgate_cases::suite("smoke")? } else { cases })
+    }
+}
+
+/// Checks cases against a subject's types, and drops any that repeat.
+pub fn resolve(cases: Vec<Case>, types: &[WeightType]) -> Result<Vec<Case>> {
+    let (mut shapes, mut distinct) = (HashMap::new(), Vec::new());
+    for mut case in cases {
+        let typed = case.to_string();
+        case.shape.resolve(types).with_context(|| format!("case '{}'", excerpt(&typed)))?;
+        match shapes.insert(case.to_string(), case.shape.clone()) {
+            Some(other) => ensure!(other == case.shape, "two cases are named '{case}': {other} and {}", case.shape),
+            None => distinct.push(case),
+        }
+    }
+    Ok(distinct)
+}

@@ -1,0 +1,174 @@
+//! A subject on a device: what every command that runs something starts from.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use anyhow::{Result, bail, ensure};
+use padgate_cases::{Case, Shape};
+use padgate_results::{DeviceRecord, FORMAT, Host, Plan, SubjectRecord};
+
+use crate::options::{Destination, Target};
+use crate::subject::SubjectFiles;
+use crate::supervisor::{Ending, Worker};
+use crate::worker::protocol::{Assignment, Description, Reply, Request};
+
+const BASE_SECONDS: u64 = 60;
+/// Multiplications that the emulator does in a second on a slow and busy host.
+const SLOWEST_RATE: u64 = 200_000_000;
+/// A GPU's driver may compile a whole module before the first launch from it.
+const COMPILE_SECONDS: u64 = 600;
+/// A worker that dies while it loads the subject is tried again, in case the cause was outside it.
+const START_ATTEMPTS: usize = 3;
+
+pub struct Session {
+    target: Target,
+    pub assignment: Assignment,
+    pub description: Description,
+    /// A worker that the main thread started and nobody is using.
+    idle: Mutex<Option<Worker>>,
+    /// How many threads are taking work from [`Session::in_parallel`].
+    busy: AtomicUsize,
+}
+
+impl Session {
+    pub fn open(target: &Target) -> Result<Self> {
+        let subject = SubjectFiles::find(target)?;
+        let device = subject.device(target.device)?;
+        ensure!(device.is_emulated() || target.sms.is_none(), "--sms is for emulated devices, and {device} is not one");
+        let cores = || std::thread::available_parallelism().map_or(1, usize::from);
+        let assignment =
+            Assignment { subject, device, sms: target.sms, jobs: target.jobs.map_or_else(cores, usize::from) };
+        let (mut worker, timeout) = (Worker::new(&assignment), target.timeout.map_or(BASE_SECONDS, u64::from));
+        let mut attempts = 1..START_ATTEMPTS;
+        let description = loop {
+            match worker.ask(&Request::Describe, Duration::from_secs(timeout), drop) {
+                Ok(Reply::Description(description)) => break description,
+                Ok(_) => bail!("a worker gave the wrong reply"),
+                Err(Ending::Stopped(reason)) => bail!("{reason}"),
+                Err(ending) => ensure!(attempts.next().is_some(), "cannot load the subject: {}", ending.reason()),
+            }
+        };
+        Ok(Self {
+            target: target.clone(),
+            assignment,
+            description,
+            idle: Mutex::new(Some(worker)),
+            busy: AtomicUsize::new(0),
+        })
+    }
+
+    pub fn is_emulated(&self) -> bool {
+        self.assignment.device.is_emulated()
+    }
+
+    /// The lines that open a command's output.
+    pub fn heading(&self) -> String {
+        let Description { version, properties, .. } = &self.description;
+        let subject = match &self.assignment.subject {
+            SubjectFiles::BuiltIn { .. } => {
+                format!("{version}. This says nothing of llama.cpp; test a build with --ggml DIR")
+            }
+            SubjectFiles::Ggml(build) => format!("{version}, {}", build.backend.path.display()),
+        };
+        let (device, sms) = (self.assignment.device, properties.sms);
+        let kind = if self.is_emulated() { "emulated on the CPU" } else { &properties.model };
+        let chosen = if self.target.device.is_none() { "; the oldest that the subject has PTX for" } else { "" };
+        format!("subject  {subject}\ndevice   {device}, {kind}, {sms} SMs{chosen}\n")
+    }
+
+    pub fn timeout(&self, shape: &Shape) -> Duration {
+        // Each expert that is used may round its columns up to a wide tile.
+        let columns = shape.columns() + 128 * shape.n_mats().min(shape.columns());
+        let work = if self.is_emulated() { columns * shape.m * shape.k } else { shape.multiplications() };
+        let default = BASE_SECONDS + work / SLOWEST_RATE + if self.is_emulated() { 0 } else { COMPILE_SECONDS };
+        Duration::from_secs(self.target.timeout.map_or(default, u64::from))
+    }
+
+    /// The share of the host's threads that one run may use now.
+    pub fn host_threads(&self) -> usize {
+        self.assignment.jobs.div_ceil(self.busy.load(Ordering::Relaxed).max(1))
+    }
+
+    /// Does `work` on each item, with a worker to itself, and stops at the first error. A GPU takes one at a time.
+    pub fn in_parallel<T: Sync, R: Send>(
+        &self,
+        items: &[T],
+        work: impl Fn(&mut Worker, &T) -> Result<R> + Sync,
+    ) -> Result<Vec<R>> {
+        let (next, threads) =
+            (AtomicUsize::new(0), if self.is_emulated() { self.assignment.jobs.min(items.len()) } else { 1 });
+        self.busy.store(threads, Ordering::Relaxed);
+        let take_items = |worker: &mut Worker| {
+            let indexes = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed))
+                .take_while(|&index| index < items.len());
+            let done: Result<Vec<_>> = indexes.map(|index| Ok((index, work(worker, &items[index])?))).collect();
+            self.busy.fetch_sub(1, Ordering::Relaxed);
+            done.inspect_err(|_| next.store(items.len(), Ordering::Relaxed))
+        };
+        let mut idle = self.idle.lock().unwrap_or_else(PoisonError::into_inner);
+        let shares = std::thread::scope(|scope| {
+            let helpers: Vec<_> =
+                (1..threads).map(|_| scope.spawn(|| take_items(&mut Worker::new(&self.assignment)))).collect();
+            let own = take_items(idle.get_or_insert_with(|| Worker::new(&self.assignment)));
+            let joined = helpers
+                .into_iter()
+                .map(|helper| helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+            std::iter::once(own).chain(joined).collect::<Result<Vec<_>>>()
+        })?;
+        let mut done: Vec<_> = shares.into_iter().flatten().collect();
+        done.sort_by_key(|(index, _)| *index);
+        Ok(done.into_iter().map(|(_, result)| result).collect())
+    }
+
+    /// A shell command that gates `case` on this subject and device, with further options.
+    pub fn repeat(&self, case: &Case, options: &[(&str, Option<String>)]) -> String {
+        let Target { ggml, kernels, ptx, sms, .. } = &self.target;
+        let path = |path: &std::path::PathBuf| path.to_string_lossy().into_owned();
+        let is_known_by_name = case.to_string().parse().is_ok_and(|known: Case| known == *case);
+        let own = [
+            ("--ggml", ggml.as_ref().map(path)),
+            ("--kernels", kernels.map(|form| form.to_string())),
+            ("--ptx", ptx.as_ref().map(path)),
+            ("--device", Some(self.assignment.device.to_string())),
+            ("--sms", sms.map(|sms| sms.to_string())),
+            ("--case", Some(if is_known_by_name { case.to_string() } else { case.shape.to_string() })),
+        ];
+        let option = |(name, value): &(&str, Option<String>)| {
+            let quoted = shlex::try_quote(value.as_ref()?).ok()?;
+            Some(format!(" {name}{}{quoted}", if value.as_ref()?.starts_with('-') { '=' } else { ' ' }))
+        };
+        own.iter()
+            .chain(options)
+            .filter_map(option)
+            .fold("padgate gate".to_owned(), |command, option| command + &option)
+    }
+
+    pub fn host(&self, destination: &Destination, plan: Option<Plan>) -> Result<Host> {
+        let Description { version, properties, .. } = self.description.clone();
+        let variables = std::env::vars_os()
+            .map(|(name, value)| (name.to_string_lossy().into_owned(), value.to_string_lossy().into_owned()));
+        let arguments = std::env::args_os().skip(1).map(|argument| argument.to_string_lossy().into_owned());
+        Ok(Host {
+            format: FORMAT,
+            host: nix::unistd::gethostname()?.to_string_lossy().into_owned(),
+            device: DeviceRecord {
+                name: self.assignment.device.to_string(),
+                emulated: properties.uuid.is_none(),
+                uuid: properties.uuid,
+                model: properties.model,
+                sms: properties.sms,
+            },
+            driver: properties.driver,
+            subject: SubjectRecord {
+                label: destination.label.clone().unwrap_or_else(|| version.clone()),
+                version,
+                libraries: self.assignment.subject.hashes()?,
+            },
+            environment: variables.filter(|(name, _)| name.starts_with("GGML_")).collect(),
+            command: std::iter::once("padgate".to_owned()).chain(arguments).collect(),
+            padgate: env!("CARGO_PKG_VERSION").to_owned(),
+            plan,
+        })
+    }
+}

@@ -1,0 +1,118 @@
+//! A worker: the process that loads a subject and runs it, and that may die at any moment.
+
+pub mod protocol;
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::fd::AsFd;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, anyhow};
+use nix::sys::prctl;
+use nix::sys::resource::{Resource, setrlimit};
+use nix::sys::signal::Signal;
+use padgate_cases::{Accuracy, Inputs, Layout, Shape, Subject, SubjectError};
+use padgate_devices::{Event, Rig};
+use protocol::{Assignment, Description, Message, Reply, Request, RunRequest};
+
+/// The pipe to the supervisor.
+#[derive(Clone)]
+struct Pipe(Arc<File>);
+
+impl Pipe {
+    /// Takes standard output for itself, and sends what a subject prints there to standard error.
+    fn take() -> Result<Self> {
+        let pipe = io::stdout().as_fd().try_clone_to_owned()?;
+        nix::unistd::dup2_stdout(io::stderr())?;
+        padgate_allocators::fault::record_to(pipe.try_clone()?)?;
+        Ok(Self(Arc::new(pipe.into())))
+    }
+
+    fn send(&self, message: &Message) {
+        let line = serde_json::to_string(message).map(|json| json + "\n");
+        if !line.is_ok_and(|line| (&*self.0).write_all(line.as_bytes()).is_ok()) {
+            std::process::abort();
+        }
+    }
+}
+
+/// What the runs of one case share.
+struct Prepared {
+    shape: Shape,
+    seed: u64,
+    inputs: Inputs,
+    references: HashMap<Layout, Vec<f32>>,
+}
+
+struct Server {
+    rig: Rig,
+    subject: Box<dyn Subject>,
+    prepared: Option<Prepared>,
+}
+
+pub fn serve() -> Result<()> {
+    prctl::set_pdeathsig(Signal::SIGKILL)?;
+    setrlimit(Resource::RLIMIT_CORE, 0, 0)?;
+    let (pipe, mut lines) = (Pipe::take()?, io::stdin().lines());
+    let assignment = serde_json::from_str(&lines.next().context("a worker is started by padgate itself")??)?;
+    let mut server = match Server::start(&assignment, pipe.clone()) {
+        Ok(server) => server,
+        Err(error) => {
+            pipe.send(&Message::Event(Event::Stopped { reason: format!("{error:#}") }));
+            return Ok(());
+        }
+    };
+    for line in lines {
+        pipe.send(&match server.answer(serde_json::from_str(&line?)?) {
+            Ok(reply) => Message::Reply(reply),
+            Err(error) => Message::Event(match error.downcast_ref::<padgate_devices::Error>() {
+                Some(error) => error.into(),
+                None => Event::Stopped { reason: format!("{error:#}") },
+            }),
+        });
+    }
+    Ok(())
+}
+
+impl Server {
+    fn start(assignment: &Assignment, pipe: Pipe) -> Result<Self> {
+        rayon::ThreadPoolBuilder::new()
+            .num_threads(assignment.jobs)
+            .use_current_thread()
+            .build_global()
+            .map_err(|error| anyhow!(error))?;
+        let rig = Rig::open(assignment.device, assignment.sms, move |event| pipe.send(&Message::Event(event)))?;
+        Ok(Self { subject: assignment.subject.load(&rig)?, rig, prepared: None })
+    }
+
+    fn answer(&mut self, request: Request) -> Result<Reply, SubjectError> {
+        Ok(match request {
+            Request::Describe => Reply::Description(Description {
+                version: self.subject.version(),
+                types: self.subject.weight_types(),
+                properties: self.rig.properties().clone(),
+            }),
+            Request::Run(request) => Reply::Finished(self.run(request)?),
+        })
+    }
+
+    fn run(&mut self, RunRequest { shape, seed, layout, setup }: RunRequest) -> Result<Option<Accuracy>, SubjectError> {
+        let picks = layout.picks(&shape, seed);
+        self.rig.begin(setup)?;
+        if self.rig.is_dry() {
+            return self.subject.run(&shape, &picks, None).map(|_| None);
+        }
+        let prepared = match self.prepared.take().filter(|prepared| prepared.shape == shape && prepared.seed == seed) {
+            Some(prepared) => prepared,
+            None => {
+                let inputs = Inputs::new(&shape, seed, &*self.subject.codec(&shape.weight_type)?);
+                Prepared { shape, seed, inputs, references: HashMap::new() }
+            }
+        };
+        let Prepared { shape, inputs, references, .. } = self.prepared.insert(prepared);
+        let result = self.subject.run(shape, &picks, Some(inputs))?;
+        let reference = references.entry(layout).or_insert_with(|| inputs.reference(&picks));
+        Ok(Some(Accuracy::of(&result, reference, shape.m as usize)))
+    }
+}

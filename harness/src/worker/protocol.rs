@@ -1,0 +1,51 @@
+//! What the supervisor and a worker say to each other: a line of JSON each time.
+
+use padgate_cases::{Accuracy, Layout, Shape, WeightType};
+use padgate_devices::{DeviceName, Event, Properties, Setup};
+use serde::{Deserialize, Serialize};
+
+use crate::subject::SubjectFiles;
+
+/// The first line that a worker reads.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Assignment {
+    pub subject: SubjectFiles,
+    pub device: DeviceName,
+    pub sms: Option<u32>,
+    pub jobs: usize,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Request {
+    Describe,
+    Run(RunRequest),
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct RunRequest {
+    pub shape: Shape,
+    pub seed: u64,
+    pub layout: Layout,
+    pub setup: Setup,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Description {
+    pub version: String,
+    pub types: Vec<WeightType>,
+    pub properties: Properties,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Reply {
+    Description(Description),
+    /// `None` after a dry dispatch.
+    Finished(Option<Accuracy>),
+}
+
+/// A request is answered by any number of events, and then a reply unless one of them ended it.
+#[derive(Serialize, Deserialize)]
+pub enum Message {
+    Event(Event),
+    Reply(Reply),
+}

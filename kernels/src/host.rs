@@ -1,0 +1,170 @@
+//! The host code of the built-in kernels: what they allocate, and how they are launched.
+
+use std::sync::{Arc, OnceLock};
+
+use padgate_cases::{Codec, Dispatcher, Inputs, Shape, Subject, SubjectError, WeightType};
+use padgate_devices::{Error, Kernel, Launch, Module, Rig, Signature};
+use serde::{Deserialize, Serialize};
+use strum::{Display, EnumString, VariantNames};
+
+use crate::blocks::{FORMATS, Format, OwnCodec};
+use crate::{PTX, SOURCE};
+
+/// These four are also in the source.
+const TILES: [u64; 3] = [8, 16, 24];
+const THREADS: u64 = 128;
+const BLOCK_VALUES: u64 = 128;
+const BLOCK_BYTES: u64 = 144;
+/// `src1` holds each row padded to this many values, as ggml's does.
+const ROW_VALUES: u64 = 512;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, Display, EnumString, VariantNames)]
+#[strum(serialize_all = "lowercase", ascii_case_insensitive)]
+pub enum Form {
+    /// Loads whole tiles and asks for enough padding.
+    #[default]
+    Padded,
+    /// Bounds its loads and asks for none.
+    Bounded,
+}
+
+pub struct BuiltIn {
+    rig: Rig,
+    form: Form,
+    is_altered: bool,
+    row_map: Kernel,
+    quantise: Kernel,
+    /// By format, then by tile.
+    matmuls: Vec<[Kernel; TILES.len()]>,
+}
+
+/// The addresses of the op's tensors.
+#[derive(Clone, Copy, Default)]
+struct Tensors {
+    weights: u64,
+    activations: u64,
+    picks: u64,
+    dst: u64,
+}
+
+fn format_of(weight_type: &str) -> Result<usize, SubjectError> {
+    Ok(FORMATS.iter().position(|format| format.name == weight_type).ok_or("the built-in kernels lack this type")?)
+}
+
+impl BuiltIn {
+    /// `ptx` replaces the kernels that padgate was built with.
+    pub fn new(rig: &Rig, form: Form, ptx: Option<String>) -> Self {
+        let (is_altered, module) = (ptx.is_some(), Arc::new(OnceLock::new()));
+        ptx.into_iter().for_each(|ptx| _ = module.set(Arc::new(Module::new(ptx))));
+        let kernel = |mangled: &str| {
+            let module = module.clone();
+            let ptx = Box::new(move || Ok(module.get_or_init(|| Arc::new(Module::new(PTX.to_owned()))).clone()));
+            Kernel { signature: Arc::new(Signature::parse(mangled)), ptx, source: (!is_altered).then_some(SOURCE) }
+        };
+        let bounded = u8::from(form == Form::Bounded);
+        let matmuls = |Format { id, .. }: &Format| {
+            TILES.map(|tile| {
+                kernel(&format!("_Z9mul_mat_qIL11weight_type{id}ELi{tile}ELb{bounded}EEvPKhPKiS4_S4_Pfiii"))
+            })
+        };
+        Self {
+            rig: rig.clone(),
+            form,
+            is_altered,
+            row_map: kernel("_Z13mm_ids_helperPKiPiS1_S1_ii"),
+            quantise: kernel("_Z17quantize_mmq_q8_1PKfPKiPiiii"),
+            matmuls: FORMATS.iter().map(matmuls).collect(),
+        }
+    }
+
+    fn launch(&self, kernel: &Kernel, grid: [u64; 3], arguments: &[u64]) -> Result<(), Error> {
+        let (grid, block) = (grid.map(|size| size as u32), [THREADS as u32, 1, 1]);
+        self.rig.launch(&Launch { kernel, grid, block, shared_bytes: 0, arguments: &arguments, forward: None })
+    }
+
+    fn multiply(&self, shape: &Shape, format: usize, tensors: Tensors) -> Result<(), Error> {
+        let (&Shape { m, n, k, .. }, columns, rig) = (shape, shape.columns(), &self.rig);
+        let choice = TILES.iter().position(|&tile| tile >= n).unwrap_or(TILES.len() - 1);
+        let (tile, planes) = (TILES[choice], k.next_multiple_of(ROW_VALUES) / BLOCK_VALUES);
+        let [src1_padding, ids_dst_padding] = match self.form {
+            Form::Padded => [(tile * BLOCK_BYTES).next_multiple_of(4 * THREADS), 4 * (tile - 1)],
+            Form::Bounded => [0, 0],
+        };
+
+        let mut row_map = [0; 3];
+        if shape.experts.is_some() {
+            for (start, size) in
+                row_map.iter_mut().zip([4 * columns, 4 * columns + ids_dst_padding, 4 * (shape.n_mats() + 1)])
+            {
+                *start = rig.allocate_scratch(size)?;
+            }
+            let ([ids_src1, ids_dst, bounds], columns_per_row) =
+                (row_map, shape.n_used() / shape.activations_per_token());
+            self.launch(
+                &self.row_map,
+                [shape.n_mats(), 1, 1],
+                &[tensors.picks, ids_src1, ids_dst, bounds, columns, columns_per_row],
+            )?;
+        }
+        let ([ids_src1, ids_dst, bounds], src1) =
+            (row_map, rig.allocate_scratch(planes * columns * BLOCK_BYTES + src1_padding)?);
+        let grid = [(planes * columns * 4).div_ceil(THREADS), 1, 1];
+        self.launch(&self.quantise, grid, &[tensors.activations, ids_src1, src1, columns, k, planes])?;
+        let grid = [m.div_ceil(THREADS), n.div_ceil(tile), shape.n_mats()];
+        self.launch(
+            &self.matmuls[format][choice],
+            grid,
+            &[tensors.weights, src1, ids_dst, bounds, tensors.dst, m, k, columns],
+        )?;
+        [src1, bounds, ids_dst, ids_src1]
+            .into_iter()
+            .filter(|&start| start != 0)
+            .try_for_each(|start| rig.free_scratch(start))
+    }
+
+    fn upload(&self, bytes: &[u8]) -> Result<u64, Error> {
+        let start = self.rig.allocate_tensor(bytes.len() as u64)?;
+        self.rig.write(start, bytes).map(|()| start)
+    }
+}
+
+impl Subject for BuiltIn {
+    fn version(&self) -> String {
+        format!("padgate's built-in kernels, {}{}", self.form, if self.is_altered { ", from other PTX" } else { "" })
+    }
+
+    fn weight_types(&self) -> Vec<WeightType> {
+        FORMATS.iter().map(Format::weight_type).collect()
+    }
+
+    fn codec(&self, weight_type: &str) -> Result<Box<dyn Codec + '_>, SubjectError> {
+        Ok(Box::new(OwnCodec::new(&FORMATS[format_of(weight_type)?])))
+    }
+
+    fn run(&self, shape: &Shape, picks: &[u32], inputs: Option<&Inputs>) -> Result<Vec<f32>, SubjectError> {
+        let Some(inputs) = inputs else { return self.dispatcher(shape)?(shape).map(|()| Vec::new()) };
+        let format = format_of(&shape.weight_type)?;
+        let WeightType { block_values, block_bytes, .. } = FORMATS[format].weight_type();
+        let (expert_bytes, used) = (shape.m * shape.k / block_values * block_bytes, Inputs::used_experts(picks));
+        let mut result = vec![0.0f32; (shape.columns() * shape.m) as usize];
+        let tensors = Tensors {
+            weights: self.rig.allocate_tensor(expert_bytes * used.last().map_or(0, |&last| u64::from(last) + 1))?,
+            activations: self.upload(bytemuck::cast_slice(inputs.activations()))?,
+            picks: self.upload(bytemuck::cast_slice(picks))?,
+            dst: self.rig.allocate_tensor(4 * result.len() as u64)?,
+        };
+        for expert in used {
+            self.rig.write(tensors.weights + u64::from(expert) * expert_bytes, &inputs.weights(expert))?;
+        }
+        // All ones is a NaN, so that a value that is never written shows.
+        self.rig.fill(tensors.dst, 4 * result.len() as u64, 0xff)?;
+        self.multiply(shape, format, tensors)?;
+        self.rig.read(tensors.dst, bytemuck::cast_slice_mut(&mut result))?;
+        Ok(result)
+    }
+
+    fn dispatcher(&self, largest: &Shape) -> Result<Dispatcher<'_>, SubjectError> {
+        let format = format_of(&largest.weight_type)?;
+        Ok(Box::new(move |shape| Ok(self.multiply(shape, format, Tensors::default())?)))
+    }
+}

@@ -1,0 +1,48 @@
+//! Padding rules as data, and their evaluator.
+
+mod expression;
+mod facts;
+mod file;
+
+pub use facts::{BLOCK_BYTES, Facts, Tile};
+pub use file::{parse, shipped};
+
+use expression::Expression;
+
+/// No rule may pad more than this.
+pub const MAX_PADDING: i64 = 1 << 30;
+
+/// Bad input. The text names the cause.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct Error(pub String);
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Variant {
+    pub name: String,
+    pub about: String,
+    /// Both expressions as written, which tell one rule from another.
+    pub rule: String,
+    src1_bytes: Expression,
+    ids_dst_entries: Expression,
+}
+
+impl Variant {
+    /// The padding of `src1` and of `ids_dst` in bytes, not yet rounded to their steps.
+    pub fn padding(&self, facts: &Facts) -> Result<[i64; 2], Error> {
+        let bytes = |key: &str, rule: &Expression, unit: i64| {
+            let problem = match rule.evaluate(facts).and_then(|count| count.checked_mul(unit)) {
+                Some(bytes @ 0..=MAX_PADDING) => return Ok(bytes),
+                Some(bytes) => format!("gives {bytes} bytes, outside the limit of 0 to {MAX_PADDING}"),
+                None => "overflows or divides by zero".to_owned(),
+            };
+            Err(Error(format!("variant '{}': {key} {problem} with J = {}", self.name, facts.tile.width)))
+        };
+        Ok([bytes("src1_bytes", &self.src1_bytes, 1)?, bytes("ids_dst_entries", &self.ids_dst_entries, 4)?])
+    }
+
+    /// Whether the rule depends on [`Facts::configured`], which costs a search of the subject.
+    pub fn needs_configured_tiles(&self) -> bool {
+        self.src1_bytes.needs_configured_tiles() || self.ids_dst_entries.needs_configured_tiles()
+    }
+}
