@@ -52,7 +52,8 @@ pub struct Inputs {
 }
 
 impl Inputs {
-    pub fn new(shape: &Shape, seed: u64, codec: &dyn Codec) -> Self {
+    /// The blocks that all weights of one type and seed are made of. Some types take seconds to quantise.
+    pub fn palette(seed: u64, codec: &dyn Codec) -> Vec<u8> {
         let mut random = Random::new(seed, Stream::Palette);
         // Amplitudes differ, so that a scale taken from the wrong block or sub-block shows.
         let mut amplitude = 1.0;
@@ -62,7 +63,10 @@ impl Inputs {
             }
             amplitude * random.signed_unit()
         });
-        let palette = codec.blocks(&noise.collect::<Vec<_>>());
+        codec.blocks(&noise.collect::<Vec<_>>())
+    }
+
+    pub fn new(shape: &Shape, seed: u64, codec: &dyn Codec, palette: Vec<u8>) -> Self {
         let mut random = Random::new(seed, Stream::Activations);
         let activations =
             (0..shape.n * shape.activations_per_token() * shape.k).map(|_| random.signed_unit()).collect();

@@ -104,13 +104,13 @@ impl Global {
         let mut region = 0;
         for lane in members(active) {
             let address = addresses[lane];
-            if address % u64::from(size) != 0 {
+            if !address.is_multiple_of(size.into()) {
                 return Err(Box::new(Stop::Misaligned { space: "global", address, size }));
             }
             let same = |known: &Region| known.start <= address && address.saturating_add(size.into()) <= known.end;
             if !self.regions[..self.writable].get(region).is_some_and(same) {
                 let found = self.region(address, address, size, write);
-                region = found.ok_or_else(|| Stop::OutOfBounds { space: "global", address, size })?;
+                region = found.ok_or(Stop::OutOfBounds { space: "global", address, size })?;
             }
             if self.is_furthest(region, address, size) {
                 let (block, thread) = (self.block, self.first_thread + lane as u32);

@@ -5,8 +5,8 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use object::read::elf::ElfFile64;
-use object::{Architecture, Endianness, Object, ObjectSection, ObjectSegment, ObjectSymbol, ReadCache};
+use object::read::elf::{ElfFile64, ElfSymbol64};
+use object::{Architecture, Endianness, Object, ObjectSection, ObjectSegment, ObjectSymbol, ReadCache, SymbolScope};
 use serde::{Deserialize, Serialize};
 
 use crate::fatbin;
@@ -51,14 +51,10 @@ impl Library {
         let fits = |(start, bytes): (u64, u64)| start.saturating_add(bytes) <= size;
         ensure!(elf.segments().all(|segment| fits(segment.file_range())), "it is truncated, at {size} bytes");
 
-        let names = |defined: bool| {
-            let symbols = elf.dynamic_symbols().filter(move |symbol| symbol.is_undefined() != defined);
-            symbols.filter_map(|symbol| symbol.name().ok())
-        };
-        // One read, where the symbols' own accessors would make one for each name.
-        let strings = elf.section_by_name(".dynstr").context("it has no dynamic symbols")?.data()?;
-        let exports_pool = memchr::memmem::find(strings, POOL_SYMBOLS[0].as_bytes()).is_some()
-            && names(true).any(|name| name == POOL_SYMBOLS[0]);
+        let imports =
+            elf.dynamic_symbols().filter(|symbol| symbol.is_undefined()).filter_map(|symbol| symbol.name().ok());
+        let exported = |symbol: &ElfSymbol64<_, _>| symbol.scope() == SymbolScope::Dynamic && !symbol.is_undefined();
+        let exports_pool = elf.dynamic_symbols().filter(exported).any(|symbol| symbol.name() == Ok(POOL_SYMBOLS[0]));
         let has_debug_pool = match elf.section_by_name(".rodata").filter(|_| !exports_pool) {
             Some(constants) => memchr::memmem::find(constants.data()?, POOL_DEBUG.as_bytes()).is_some(),
             None => false,
@@ -74,7 +70,7 @@ impl Library {
             path: path.to_owned(),
             build_id: elf.build_id()?.map(<[u8]>::to_vec),
             needed: needed.collect::<Result<_>>()?,
-            gpu_imports: names(false).filter(|name| is_gpu_symbol(name)).map(str::to_owned).collect(),
+            gpu_imports: imports.filter(|name| is_gpu_symbol(name)).map(str::to_owned).collect(),
             exports_pool,
             has_debug_pool,
             ptx: architectures(true),

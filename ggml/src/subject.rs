@@ -47,10 +47,14 @@ unsafe extern "C" fn log(level: c_int, text: *const c_char, _: Handle) {
 
 impl Subject for Ggml {
     fn version(&self) -> String {
-        // SAFETY: both return static C strings.
-        let [version, commit] =
-            [self.api.ggml_version, self.api.ggml_commit].map(|get| unsafe { CStr::from_ptr(get()) });
-        format!("ggml {} ({})", version.to_string_lossy(), commit.to_string_lossy())
+        let text = |get: unsafe extern "C" fn() -> *const c_char| {
+            // SAFETY: both functions return a static C string, or in Ollama's fork a null pointer.
+            unsafe { Some(get()).filter(|text| !text.is_null()).map(|text| CStr::from_ptr(text).to_string_lossy()) }
+        };
+        match (text(self.api.ggml_version), text(self.api.ggml_commit)) {
+            (Some(version), Some(commit)) => format!("ggml {version} ({commit})"),
+            (version, _) => format!("ggml {}", version.unwrap_or("of no stated version".into())),
+        }
     }
 
     fn weight_types(&self) -> Vec<WeightType> {

@@ -25,7 +25,7 @@ use padgate_results::Exit;
 )]
 enum Command {
     /// Does the padding hold? Runs each variant beside its controls.
-    Gate(gate::Options),
+    Gate(Box<gate::Options>),
     #[command(subcommand, hide = true)]
     Internal(Internal),
 }

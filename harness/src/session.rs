@@ -1,7 +1,8 @@
 //! A subject on a device: what every command that runs something starts from.
 
+use std::collections::HashMap;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
@@ -21,6 +22,9 @@ const COMPILE_SECONDS: u64 = 600;
 /// A worker that dies while it loads the subject is tried again, in case the cause was outside it.
 const START_ATTEMPTS: usize = 3;
 
+/// By weight type and seed.
+type Palettes = HashMap<(String, u64), Vec<u8>>;
+
 pub struct Session {
     target: Target,
     pub assignment: Assignment,
@@ -29,6 +33,7 @@ pub struct Session {
     idle: Mutex<Option<Worker>>,
     /// How many threads are taking work from [`Session::in_parallel`].
     busy: AtomicUsize,
+    palettes: Mutex<Palettes>,
 }
 
 impl Session {
@@ -55,11 +60,17 @@ impl Session {
             description,
             idle: Mutex::new(Some(worker)),
             busy: AtomicUsize::new(0),
+            palettes: Mutex::default(),
         })
     }
 
     pub fn is_emulated(&self) -> bool {
         self.assignment.device.is_emulated()
+    }
+
+    /// The palettes that workers found slow to make.
+    pub fn palettes(&self) -> MutexGuard<'_, Palettes> {
+        self.palettes.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// The lines that open a command's output.

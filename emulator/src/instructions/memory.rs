@@ -59,7 +59,7 @@ pub struct Address {
 }
 
 /// Where each lane's access goes.
-#[expect(clippy::large_enum_variant, reason = "it lives on the stack of one instruction")]
+
 pub enum Place {
     Global(Located),
     Bank(Space, Words),

@@ -35,7 +35,7 @@ pub fn decode(decoder: &mut Decoder) -> Option<Op> {
         "dp4a" => integer::dot_bytes(decoder),
         "trap" => Some(Box::new(|_: &mut _| Err(Box::new(Stop::Trap))) as Op),
         // Launches run one after another, so the grid that this one depends on has always finished.
-        "griddepcontrol" => decoder.one_of(&["wait", "launch_dependents"]).and_then(|_| op!(decoder, |_| {})),
+        "griddepcontrol" => decoder.one_of(&["wait", "launch_dependents"]).and(op!(decoder, |_| {})),
         opcode @ ("and" | "or" | "xor" | "not" | "shl" | "shr" | "shf" | "bfe" | "bfi" | "prmt" | "popc" | "clz") => {
             bits::decode(decoder, opcode)
         }

@@ -43,7 +43,8 @@ impl Runner<'_> {
     pub fn attempt(&mut self, layout: Layout, mode: Mode) -> Attempt {
         let (Gate { session, seed, routing, .. }, shape) = (*self.gate, &self.case.shape);
         let setup = Setup { mode, host_threads: session.host_threads() };
-        let request = Request::Run(RunRequest { shape: shape.clone(), seed, layout, setup });
+        let palette = session.palettes().get(&(shape.weight_type.clone(), seed)).cloned();
+        let request = Request::Run(RunRequest { shape: shape.clone(), seed, layout, setup, palette });
         let mut observation = Observation::default();
         let ended = self.worker.ask(&request, session.timeout(shape), |event| observation.add(event));
 
@@ -66,7 +67,8 @@ impl Runner<'_> {
         };
         let mut fault_address = None;
         match ended {
-            Ok(Reply::Finished(accuracy)) => {
+            Ok(Reply::Finished { accuracy, slow_palette }) => {
+                session.palettes().extend(slow_palette.map(|palette| ((shape.weight_type.clone(), seed), palette)));
                 (row.nmse, row.column_error) = accuracy.map(|own| (own.nmse as f32, own.column as f32)).unzip();
                 match accuracy.and_then(|accuracy| accuracy.objection(observation.limits())) {
                     Some(objection) => row.set_outcome(Outcome::WrongResult, objection),

@@ -7,6 +7,7 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::os::fd::AsFd;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow};
 use nix::sys::prctl;
@@ -15,6 +16,9 @@ use nix::sys::signal::Signal;
 use padgate_cases::{Accuracy, Inputs, Layout, Shape, Subject, SubjectError};
 use padgate_devices::{Event, Rig};
 use protocol::{Assignment, Description, Message, Reply, Request, RunRequest};
+
+/// A palette that takes longer to make is worth passing on to later workers.
+const SLOW_PALETTE: Duration = Duration::from_millis(20);
 
 /// The pipe to the supervisor.
 #[derive(Clone)]
@@ -93,26 +97,33 @@ impl Server {
                 types: self.subject.weight_types(),
                 properties: self.rig.properties().clone(),
             }),
-            Request::Run(request) => Reply::Finished(self.run(request)?),
+            Request::Run(request) => self.run(request)?,
         })
     }
 
-    fn run(&mut self, RunRequest { shape, seed, layout, setup }: RunRequest) -> Result<Option<Accuracy>, SubjectError> {
-        let picks = layout.picks(&shape, seed);
+    fn run(&mut self, RunRequest { shape, seed, layout, setup, palette }: RunRequest) -> Result<Reply, SubjectError> {
+        let (picks, mut slow_palette) = (layout.picks(&shape, seed), None);
         self.rig.begin(setup)?;
         if self.rig.is_dry() {
-            return self.subject.run(&shape, &picks, None).map(|_| None);
+            return self.subject.run(&shape, &picks, None).map(|_| Reply::Finished { accuracy: None, slow_palette });
         }
         let prepared = match self.prepared.take().filter(|prepared| prepared.shape == shape && prepared.seed == seed) {
             Some(prepared) => prepared,
             None => {
-                let inputs = Inputs::new(&shape, seed, &*self.subject.codec(&shape.weight_type)?);
-                Prepared { shape, seed, inputs, references: HashMap::new() }
+                let (codec, start) = (self.subject.codec(&shape.weight_type)?, Instant::now());
+                let palette = palette.unwrap_or_else(|| Inputs::palette(seed, &*codec));
+                slow_palette = (start.elapsed() > SLOW_PALETTE).then(|| palette.clone());
+                Prepared {
+                    inputs: Inputs::new(&shape, seed, &*codec, palette),
+                    shape,
+                    seed,
+                    references: HashMap::new(),
+                }
             }
         };
         let Prepared { shape, inputs, references, .. } = self.prepared.insert(prepared);
         let result = self.subject.run(shape, &picks, Some(inputs))?;
         let reference = references.entry(layout).or_insert_with(|| inputs.reference(&picks));
-        Ok(Some(Accuracy::of(&result, reference, shape.m as usize)))
+        Ok(Reply::Finished { accuracy: Some(Accuracy::of(&result, reference, shape.m as usize)), slow_palette })
     }
 }

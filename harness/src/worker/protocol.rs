@@ -27,6 +27,8 @@ pub struct RunRequest {
     pub seed: u64,
     pub layout: Layout,
     pub setup: Setup,
+    /// The palette of this type and seed, if a worker has found it slow to make.
+    pub palette: Option<Vec<u8>>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -39,8 +41,11 @@ pub struct Description {
 #[derive(Serialize, Deserialize)]
 pub enum Reply {
     Description(Description),
-    /// `None` after a dry dispatch.
-    Finished(Option<Accuracy>),
+    /// A dry dispatch has no `accuracy`.
+    Finished {
+        accuracy: Option<Accuracy>,
+        slow_palette: Option<Vec<u8>>,
+    },
 }
 
 /// A request is answered by any number of events, and then a reply unless one of them ended it.

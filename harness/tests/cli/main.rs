@@ -1,0 +1,7 @@
+//! The binary as users run it, on the built-in kernels.
+
+#[path = "../common/mod.rs"]
+mod common;
+mod gate;
+mod usage;
+mod workers;
