@@ -106,6 +106,11 @@ static __device__ __forceinline__ group load_group(const u8 *weights, unsigned l
     return g;
 }
 
+// For `padgate doctor`.
+__global__ void read_byte(const u8 *source, u8 *target) {
+    *target = *source;
+}
+
 // Sorts the columns of the result by expert. `ids_dst` gets the column at each sorted place, `ids_src1` its row of
 // activations, and `bounds` the place at which each expert starts and the last one ends.
 // A block for each expert, of THREADS threads.
@@ -247,8 +252,13 @@ __global__ void mul_mat_q(const u8 *weights, const int *src1, const int *ids_dst
 #define TILE(type, J) FORM(type, J, false) FORM(type, J, true)
 #define TYPE(type) TILE(type, 8) TILE(type, 16) TILE(type, 24)
 
+// hipRTC compiles in every worker, so it is asked for one kernel at a time.
+#ifdef ONLY
+ONLY
+#else
 TYPE(Q4_0)
 TYPE(Q8_0)
 TYPE(Q2_K)
 TYPE(Q4_K)
 TYPE(Q6_K)
+#endif

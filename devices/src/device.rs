@@ -4,7 +4,7 @@ use padgate_allocators::{AllocationError, Buffer};
 use padgate_emulator::{Access, Stop};
 use serde::{Deserialize, Serialize};
 
-use crate::Launch;
+use crate::{DeviceName, Event, Launch};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -28,9 +28,35 @@ pub struct Properties {
     pub sms: u32,
     /// The most shared memory that a block can opt in to.
     pub shared_bytes: u32,
-    /// `None` if the device is emulated.
+    /// The unit in which memory is mapped. A GPU with none can have no guards.
+    pub granularity: Option<u64>,
+    /// Whether kernels run on the emulator, as they also do behind the drivers that stand in for GPUs in tests.
+    pub emulated: bool,
     pub uuid: Option<String>,
     pub driver: Option<String>,
+}
+
+/// The free memory that a GPU must have before each run, and how long to wait for it.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Room {
+    pub min_free_mib: u64,
+    pub wait_seconds: u64,
+}
+
+/// A device, and how to use it.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct DeviceOptions {
+    pub device: DeviceName,
+    /// These two replace an emulated GPU's own.
+    pub sms: Option<u32>,
+    pub shared_bytes: Option<u32>,
+    pub room: Room,
+}
+
+impl From<DeviceName> for DeviceOptions {
+    fn from(device: DeviceName) -> Self {
+        Self { device, sms: None, shared_bytes: None, room: Room::default() }
+    }
 }
 
 /// What the emulator saw of a launch. A GPU gives an empty one.
@@ -44,6 +70,13 @@ pub(crate) struct Trace {
 /// Every call has finished its work on the device when it returns.
 pub(crate) trait Device: Send {
     fn properties(&self) -> &Properties;
+    fn wait_for_room(&mut self, _report: &mut dyn FnMut(Event)) -> Result<(), Error> {
+        Ok(())
+    }
+    /// Whether it holds on to so much that only ending the process gives back.
+    fn is_spent(&self) -> bool {
+        false
+    }
     /// A buffer of `size` bytes that ends at a guard.
     fn allocate(&mut self, size: u64) -> Result<Buffer, Error>;
     fn free(&mut self, start: u64) -> Result<(), Error>;

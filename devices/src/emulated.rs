@@ -2,11 +2,11 @@
 
 use std::collections::HashMap;
 
-use padgate_allocators::{Arena, Buffer, HostPages};
+use padgate_allocators::{Arena, Buffer, HostPages, Pages};
 use padgate_emulator::{Regions, Stop};
 
 use crate::device::{Device, Trace};
-use crate::{Error, Launch, Profile, Properties};
+use crate::{DeviceOptions, Error, Launch, Profile, Properties};
 
 pub(crate) struct Emulated {
     properties: Properties,
@@ -16,16 +16,19 @@ pub(crate) struct Emulated {
 }
 
 impl Emulated {
-    pub fn new(profile: &Profile, sms: Option<u32>) -> Self {
+    pub fn new(profile: &Profile, options: &DeviceOptions) -> Self {
+        let pages = HostPages::default();
         let properties = Properties {
             model: format!("emulated sm_{}", profile.architecture),
             architecture: profile.architecture,
-            sms: sms.unwrap_or(profile.sms),
-            shared_bytes: profile.shared_bytes,
+            sms: options.sms.unwrap_or(profile.sms),
+            shared_bytes: options.shared_bytes.unwrap_or(profile.shared_bytes),
+            granularity: Some(pages.granularity()),
+            emulated: true,
             uuid: None,
             driver: None,
         };
-        Self { properties, arena: Arena::new(HostPages::default()), decoded: HashMap::new() }
+        Self { properties, arena: Arena::new(pages), decoded: HashMap::new() }
     }
 
     fn bytes(&mut self, address: u64, bytes: u64) -> Result<&mut [u8], Error> {

@@ -10,6 +10,8 @@ use crate::{Error, Signature};
 /// Scratch buffers are numbered from 0 in the order in which the subject asks its pool for them.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Event {
+    /// The device is not free yet. This repeats until it is.
+    Waiting { reason: String },
     /// The subject made a tensor.
     Tensor { buffer: Buffer },
     /// The subject asked its pool for the next scratch buffer.

@@ -62,7 +62,7 @@ pub struct Kernel {
     /// Finds the module that holds the kernel. A dry dispatch never asks.
     pub ptx: Box<dyn Fn() -> Result<Arc<Module>, Error> + Send + Sync>,
     /// The source that holds it, for a device that takes no PTX.
-    pub source: Option<&'static str>,
+    pub source: Option<Box<dyn Fn() -> String + Send + Sync>>,
 }
 
 /// A launch's arguments. CUDA passes them with no count or sizes, so the reader says how much it wants.
@@ -96,11 +96,13 @@ impl Launch<'_> {
         bytes
     }
 
+    pub(crate) fn word(&self, position: usize) -> u64 {
+        let mut bytes = [0; 8];
+        self.arguments.read(position, &mut bytes);
+        u64::from_le_bytes(bytes)
+    }
+
     pub(crate) fn pointers(&self) -> impl Iterator<Item = u64> {
-        self.kernel.signature.pointers.iter().map(|&position| {
-            let mut bytes = [0; 8];
-            self.arguments.read(position, &mut bytes);
-            u64::from_le_bytes(bytes)
-        })
+        self.kernel.signature.pointers.iter().map(|&position| self.word(position))
     }
 }

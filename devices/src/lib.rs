@@ -3,13 +3,15 @@
 mod device;
 mod emulated;
 mod event;
+mod gpu;
 mod kernel;
 mod name;
 mod profile;
 mod rig;
 
-pub use device::{Error, Properties};
+pub use device::{DeviceOptions, Error, Properties, Room};
 pub use event::{Event, Furthest};
+pub use gpu::{NO_SUCH_GPU, Vendor, compile_hip, fault_in_log, lock_path, survey};
 pub use kernel::{Arguments, Kernel, Launch, Signature};
 pub use name::DeviceName;
 pub use padgate_emulator::Module;

@@ -1,21 +1,32 @@
 //! Devices as users name them.
 
+use std::ffi::OsString;
 use std::fmt;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Profile;
+use crate::{Profile, Vendor};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum DeviceName {
     /// The emulator, as the GPU with this architecture.
     Emulated(u32),
+    /// A GPU, numbered as the vendor numbers those that padgate can see.
+    Gpu(Vendor, u32),
 }
 
 impl DeviceName {
     pub fn is_emulated(self) -> bool {
         matches!(self, Self::Emulated(_))
+    }
+
+    /// The variables that a process needs before it opens the device.
+    pub fn environment(self) -> Vec<(&'static str, OsString)> {
+        match self {
+            Self::Emulated(_) => Vec::new(),
+            Self::Gpu(vendor, index) => vendor.environment(index),
+        }
     }
 }
 
@@ -28,11 +39,13 @@ impl FromStr for DeviceName {
             Some(("emu", architecture)) => (architecture.strip_prefix("sm_"))
                 .and_then(|number| Profile::of(number.trim_end_matches('a').parse().ok()?))
                 .map(|profile| Self::Emulated(profile.architecture)),
+            Some(("cuda", index)) => index.parse().ok().map(|index| Self::Gpu(Vendor::Cuda, index)),
+            Some(("hip", index)) => index.parse().ok().map(|index| Self::Gpu(Vendor::Hip, index)),
             _ => None,
         };
         known.ok_or_else(|| {
             let emulated: Vec<_> = Profile::all().iter().map(|p| Self::Emulated(p.architecture).to_string()).collect();
-            format!("no device is named '{text}'; the devices are {}", emulated.join(", "))
+            format!("no device is named '{text}'; the devices are cuda:N, hip:N, {}", emulated.join(", "))
         })
     }
 }
@@ -41,6 +54,7 @@ impl fmt::Display for DeviceName {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Emulated(architecture) => write!(f, "emu:sm_{architecture}"),
+            Self::Gpu(vendor, index) => write!(f, "{}:{index}", vendor.prefix()),
         }
     }
 }

@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::device::Device;
 use crate::emulated::Emulated;
-use crate::{DeviceName, Error, Event, Furthest, Launch, Profile, Properties};
+use crate::gpu::Gpu;
+use crate::{DeviceName, DeviceOptions, Error, Event, Furthest, Launch, Profile, Properties};
 
 /// What CUDA and HIP promise of any allocation.
 const ALIGNMENT: u64 = 256;
@@ -71,14 +72,16 @@ pub struct Rig {
 }
 
 impl Rig {
-    /// Opens a device. `sms` replaces an emulated GPU's count of SMs. Events go to `report`.
-    pub fn open(name: DeviceName, sms: Option<u32>, report: impl FnMut(Event) + Send + 'static) -> Result<Self, Error> {
+    /// Opens a device, in a process that has its [`DeviceName::environment`]. Events go to `report`.
+    pub fn open(options: DeviceOptions, mut report: impl FnMut(Event) + Send + 'static) -> Result<Self, Error> {
+        let name = options.device;
         let device: Box<dyn Device> = match name {
             DeviceName::Emulated(architecture) => {
                 let profile =
                     Profile::of(architecture).ok_or_else(|| Error::Other(format!("{name} has no profile")))?;
-                Box::new(Emulated::new(profile, sms))
+                Box::new(Emulated::new(profile, &options))
             }
+            DeviceName::Gpu(vendor, _) => Box::new(Gpu::open(vendor, options.room, &mut report)?),
         };
         let properties = Arc::new(device.properties().clone());
         let setup = Setup { mode: Mode::Dry, host_threads: 1 };
@@ -106,11 +109,9 @@ impl Rig {
         self.name.is_emulated()
     }
 
-    /// The device's number in its runtime.
-    pub fn ordinal(&self) -> i32 {
-        match self.name {
-            DeviceName::Emulated(_) => 0,
-        }
+    /// Whether the process should end, to give back what the device holds on to.
+    pub fn is_spent(&self) -> bool {
+        self.state().device.is_spent()
     }
 
     /// Starts the next dry dispatch, keeping the tensors of the last.
@@ -128,9 +129,10 @@ impl Rig {
 
     /// Starts a run. Every buffer of the last one is gone.
     pub fn begin(&self, setup: Setup) -> Result<(), Error> {
-        let mut state = self.state();
+        let state = &mut *self.state();
         (state.setup, state.scratch, state.slab) = (setup, Vec::new(), 0..0);
-        state.device.clear()
+        state.device.clear()?;
+        state.device.wait_for_room(&mut state.report)
     }
 
     pub fn report(&self, event: Event) {

@@ -14,6 +14,10 @@ impl Module {
         Self { text }
     }
 
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
     /// Decodes the kernel with this mangled name.
     pub fn kernel(&self, name: &str) -> Result<Kernel, Stop> {
         self.kernel_for(name, VectorUnit::best())

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use padgate_devices::{DeviceName, Profile};
+use padgate_devices::{DeviceName, Profile, Vendor};
 use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
 
@@ -15,12 +15,6 @@ const MAX_DEPTH: usize = 8;
 const MAX_ENTRIES: usize = 1_000_000;
 const BASE: &str = "libggml-base.so";
 const BACKENDS: [&str; 2] = ["libggml-cuda.so", "libggml-hip.so"];
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Runtime {
-    Cuda,
-    Hip,
-}
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Build {
@@ -122,8 +116,8 @@ impl Build {
         Ok(self)
     }
 
-    pub fn runtime(&self) -> Runtime {
-        if self.backend.gpu_imports.iter().any(|name| name.starts_with("__hip")) { Runtime::Hip } else { Runtime::Cuda }
+    pub fn vendor(&self) -> Vendor {
+        if self.backend.gpu_imports.iter().any(|name| name.starts_with("__hip")) { Vendor::Hip } else { Vendor::Cuda }
     }
 
     /// The architectures of the build's code, in words.
@@ -137,9 +131,17 @@ impl Build {
     /// compiled, so older PTX would be handed data that was laid out for newer machine code.
     pub fn device(&self, wanted: Option<DeviceName>) -> Result<DeviceName> {
         let path = self.backend.path.display();
-        let architecture = match (wanted, self.runtime()) {
-            (None | Some(DeviceName::Emulated(_)), Runtime::Hip) => {
+        let architecture = match (wanted, self.vendor()) {
+            (None | Some(DeviceName::Emulated(_)), Vendor::Hip) => {
                 bail!("{path} is a HIP build, which has no PTX to emulate; name a GPU, as in --device hip:0")
+            }
+            (Some(device @ DeviceName::Gpu(vendor, _)), own) => {
+                ensure!(
+                    vendor == own,
+                    "{path} is a {} build, which cannot run on {device}",
+                    own.prefix().to_uppercase()
+                );
+                return Ok(device);
             }
             (Some(DeviceName::Emulated(architecture)), _) => architecture,
             (None, _) => {

@@ -12,7 +12,7 @@ mod shim;
 mod subject;
 mod types;
 
-pub use build::{Build, Runtime};
+pub use build::Build;
 pub use hooks::interpose;
 pub use library::Library;
 pub use subject::Ggml;

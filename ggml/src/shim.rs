@@ -29,6 +29,11 @@ fn image(soname: &str, symbols: &[(&str, usize)]) -> Result<Vec<u8>> {
 
     writer.reserve_file_header();
     writer.reserve_program_headers(3);
+    // The loader reads no section headers, so none are written, but the writer wants to know of the sections.
+    writer.reserve_hash_section_index();
+    writer.reserve_dynsym_section_index();
+    writer.reserve_dynstr_section_index();
+    writer.reserve_dynamic_section_index();
     writer.reserve_null_dynamic_symbol_index();
     symbols.iter().for_each(|_| _ = writer.reserve_dynamic_symbol_index());
     let (hash, table, strings) = (writer.reserve_hash(count, count), writer.reserve_dynsym(), writer.reserve_dynstr()?);

@@ -28,9 +28,8 @@ impl Ggml {
         // SAFETY: `log` has the signature of ggml's callback.
         unsafe { (api.ggml_log_set)(log, Handle::default()) };
         let library = hooks::interpose(&build.backend, rig)?;
-        // SAFETY: this is the function's signature, for HIP too.
-        let backend =
-            unsafe { library.get::<unsafe extern "C" fn(c_int) -> Handle>("ggml_backend_cuda_init")?(rig.ordinal()) };
+        // SAFETY: this is the function's signature, for HIP too. A worker sees one device.
+        let backend = unsafe { library.get::<unsafe extern "C" fn(c_int) -> Handle>("ggml_backend_cuda_init")?(0) };
         ensure!(!backend.is_null(), "{} found no device to use", build.backend.path.display());
         Ok(Self { types: Types::of(&api), api, backend })
     }

@@ -1,5 +1,6 @@
 //! The `padgate` binary: commands, plans, the supervisor and its workers.
 
+mod doctor;
 mod gate;
 mod observation;
 mod options;
@@ -26,6 +27,8 @@ use padgate_results::Exit;
 enum Command {
     /// Does the padding hold? Runs each variant beside its controls.
     Gate(Box<gate::Options>),
+    /// Which devices are here, and do guards fire on them?
+    Doctor(Box<options::Target>),
     #[command(subcommand, hide = true)]
     Internal(Internal),
 }
@@ -38,6 +41,7 @@ enum Internal {
 fn main() -> ExitCode {
     let exit = match Command::parse() {
         Command::Gate(options) => gate::command(&options),
+        Command::Doctor(target) => doctor::command(&target),
         Command::Internal(Internal::Worker) => worker::serve().map(|()| Exit::Passed),
     };
     ExitCode::from(exit.unwrap_or_else(|error| {

@@ -96,7 +96,7 @@ impl Observation {
                 }
             }
             Event::Library { name } => self.library = Some(name),
-            Event::Faulted | Event::Stopped { .. } => {}
+            Event::Waiting { .. } | Event::Faulted | Event::Stopped { .. } => {}
         }
     }
 

@@ -29,7 +29,7 @@ pub struct Target {
     /// Run the built-in kernels from this PTX, to try a change to their source
     #[arg(long, value_name = "FILE", conflicts_with = "ggml")]
     pub ptx: Option<PathBuf>,
-    /// Where to run, such as emu:sm_80. A GPU is used only when named [default: the oldest that can be emulated]
+    /// Where to run, such as emu:sm_80, cuda:0 or hip:0. A GPU is used only when named [default: the oldest that can be emulated]
     #[arg(long, value_name = "D")]
     pub device: Option<DeviceName>,
     /// The emulated GPU's number of SMs
@@ -38,6 +38,12 @@ pub struct Target {
     /// How many threads to use in all [default: one for each core]
     #[arg(short, long, value_name = "N", value_parser = value_parser!(u16).range(1..=1024))]
     pub jobs: Option<u16>,
+    /// Start a run on a GPU only while it has this much memory free
+    #[arg(long, value_name = "MIB", default_value_t = 1024)]
+    pub min_free: u64,
+    /// How long a run waits for --min-free before it is not-run
+    #[arg(long, value_name = "SECONDS", default_value_t = 60)]
+    pub wait: u64,
     /// How long one run may take [default: 60, and more for a large case]
     #[arg(long, value_name = "SECONDS", value_parser = value_parser!(u32).range(1..))]
     pub timeout: Option<u32>,

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 use padgate_cases::{Case, Shape};
+use padgate_devices::{DeviceName, DeviceOptions, Room};
 use padgate_results::{DeviceRecord, FORMAT, Host, Plan, SubjectRecord};
 
 use crate::options::{Destination, Target};
@@ -42,8 +43,9 @@ impl Session {
         let device = subject.device(target.device)?;
         ensure!(device.is_emulated() || target.sms.is_none(), "--sms is for emulated devices, and {device} is not one");
         let cores = || std::thread::available_parallelism().map_or(1, usize::from);
-        let assignment =
-            Assignment { subject, device, sms: target.sms, jobs: target.jobs.map_or_else(cores, usize::from) };
+        let room = Room { min_free_mib: target.min_free, wait_seconds: target.wait };
+        let options = DeviceOptions { sms: target.sms, room, ..device.into() };
+        let assignment = Assignment { subject, options, jobs: target.jobs.map_or_else(cores, usize::from) };
         let (mut worker, timeout) = (Worker::new(&assignment), target.timeout.map_or(BASE_SECONDS, u64::from));
         let mut attempts = 1..START_ATTEMPTS;
         let description = loop {
@@ -64,8 +66,18 @@ impl Session {
         })
     }
 
+    pub fn device(&self) -> DeviceName {
+        self.assignment.options.device
+    }
+
+    /// The device as results name it. A driver that stands in for a GPU never goes by a GPU's name alone.
+    pub fn device_label(&self) -> String {
+        let is_stand_in = self.description.properties.emulated && !self.is_emulated();
+        format!("{}{}", self.device(), if is_stand_in { " (emulated stand-in)" } else { "" })
+    }
+
     pub fn is_emulated(&self) -> bool {
-        self.assignment.device.is_emulated()
+        self.device().is_emulated()
     }
 
     /// The palettes that workers found slow to make.
@@ -82,17 +94,19 @@ impl Session {
             }
             SubjectFiles::Ggml(build) => format!("{version}, {}", build.backend.path.display()),
         };
-        let (device, sms) = (self.assignment.device, properties.sms);
+        let (device, sms) = (self.device_label(), properties.sms);
         let kind = if self.is_emulated() { "emulated on the CPU" } else { &properties.model };
         let chosen = if self.target.device.is_none() { "; the oldest that the subject has PTX for" } else { "" };
         format!("subject  {subject}\ndevice   {device}, {kind}, {sms} SMs{chosen}\n")
     }
 
-    pub fn timeout(&self, shape: &Shape) -> Duration {
+    /// `is_first` if a GPU has not run these kernels yet.
+    pub fn timeout(&self, shape: &Shape, is_first: bool) -> Duration {
         // Each expert that is used may round its columns up to a wide tile.
         let columns = shape.columns() + 128 * shape.n_mats().min(shape.columns());
         let work = if self.is_emulated() { columns * shape.m * shape.k } else { shape.multiplications() };
-        let default = BASE_SECONDS + work / SLOWEST_RATE + if self.is_emulated() { 0 } else { COMPILE_SECONDS };
+        let default =
+            BASE_SECONDS + work / SLOWEST_RATE + if is_first && !self.is_emulated() { COMPILE_SECONDS } else { 0 };
         Duration::from_secs(self.target.timeout.map_or(default, u64::from))
     }
 
@@ -141,7 +155,7 @@ impl Session {
             ("--ggml", ggml.as_ref().map(path)),
             ("--kernels", kernels.map(|form| form.to_string())),
             ("--ptx", ptx.as_ref().map(path)),
-            ("--device", Some(self.assignment.device.to_string())),
+            ("--device", Some(self.device().to_string())),
             ("--sms", sms.map(|sms| sms.to_string())),
             ("--case", Some(if is_known_by_name { case.to_string() } else { case.shape.to_string() })),
         ];
@@ -164,9 +178,9 @@ impl Session {
             format: FORMAT,
             host: nix::unistd::gethostname()?.to_string_lossy().into_owned(),
             device: DeviceRecord {
-                name: self.assignment.device.to_string(),
-                emulated: properties.uuid.is_none(),
-                uuid: properties.uuid,
+                name: self.device_label(),
+                emulated: properties.emulated,
+                uuid: properties.uuid.filter(|_| !properties.emulated),
                 model: properties.model,
                 sms: properties.sms,
             },

@@ -42,6 +42,12 @@ fn record_file(path: &Path) -> Result<LibraryRecord> {
         .with_context(|| format!("cannot read {}", path.display()))
 }
 
+impl Default for SubjectFiles {
+    fn default() -> Self {
+        Self::BuiltIn { form: Form::default(), ptx: None }
+    }
+}
+
 impl SubjectFiles {
     pub fn find(target: &Target) -> Result<Self> {
         Ok(match &target.ggml {

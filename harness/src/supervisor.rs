@@ -16,6 +16,7 @@ use padgate_allocators::fault::Record;
 use padgate_devices::Event;
 use serde::Serialize;
 
+use crate::output;
 use crate::worker::protocol::{Assignment, Message, Reply, Request};
 
 /// How much of a dead worker's standard error is read.
@@ -69,7 +70,7 @@ impl Worker {
         timeout: Duration,
         mut observe: impl FnMut(Event),
     ) -> Result<Reply, Ending> {
-        let deadline = Instant::now() + timeout;
+        let (mut deadline, mut last_wait) = (Instant::now() + timeout, String::new());
         let mut process = match self.process.take() {
             Some(process) => process,
             None => Process::start(&self.assignment)
@@ -88,9 +89,16 @@ impl Worker {
                 return Err(Ending::Refused { address: Some(address), write: Some(write) });
             }
             match serde_json::from_str(&line) {
-                Ok(Message::Reply(reply)) => {
-                    self.process = Some(process);
+                Ok(Message::Reply { reply, spent }) => {
+                    self.process = (!spent).then_some(process);
                     return Ok(reply);
+                }
+                Ok(Message::Event(Event::Waiting { reason })) => {
+                    deadline = Instant::now() + timeout;
+                    if reason != last_wait {
+                        output::note(&reason);
+                    }
+                    last_wait = reason;
                 }
                 Ok(Message::Event(Event::Faulted)) => return Err(Ending::Refused { address: None, write: None }),
                 Ok(Message::Event(Event::Stopped { reason })) => return Err(Ending::Stopped(reason)),
@@ -113,7 +121,7 @@ impl Process {
                 None => command.env_remove(name),
             };
         }
-        let mut child = command.process_group(0).spawn()?;
+        let mut child = command.envs(assignment.options.device.environment()).process_group(0).spawn()?;
         let (requests, replies) = child.stdin.take().zip(child.stdout.take()).expect("both are piped");
         let (sender, lines) = mpsc::channel();
         let mut process = Self { child, requests, lines, log };
@@ -143,6 +151,9 @@ impl Process {
         let mut tail = vec![0; size.min(LOG_TAIL_BYTES) as usize];
         let _ = self.log.read_exact_at(&mut tail, size.saturating_sub(LOG_TAIL_BYTES));
         let log = String::from_utf8_lossy(&tail);
+        if let Some(address) = padgate_devices::fault_in_log(&log) {
+            return Ending::Refused { address, write: None };
+        }
         let lines: Vec<_> = log.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
         let last = lines[lines.len().saturating_sub(3)..].join("; ");
         Ending::Died(if last.is_empty() { format!("the worker {how}") } else { format!("the worker {how}: {last}") })

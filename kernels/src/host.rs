@@ -33,6 +33,7 @@ pub struct BuiltIn {
     form: Form,
     is_altered: bool,
     row_map: Kernel,
+    read_byte: Kernel,
     quantise: Kernel,
     /// By format, then by tile.
     matmuls: Vec<[Kernel; TILES.len()]>,
@@ -56,23 +57,26 @@ impl BuiltIn {
     pub fn new(rig: &Rig, form: Form, ptx: Option<String>) -> Self {
         let (is_altered, module) = (ptx.is_some(), Arc::new(OnceLock::new()));
         ptx.into_iter().for_each(|ptx| _ = module.set(Arc::new(Module::new(ptx))));
-        let kernel = |mangled: &str| {
+        let kernel = |mangled: &str, instance: String| {
             let module = module.clone();
             let ptx = Box::new(move || Ok(module.get_or_init(|| Arc::new(Module::new(PTX.to_owned()))).clone()));
-            Kernel { signature: Arc::new(Signature::parse(mangled)), ptx, source: (!is_altered).then_some(SOURCE) }
+            let source = Box::new(move || format!("#define ONLY {instance}\n{SOURCE}"));
+            Kernel { signature: Arc::new(Signature::parse(mangled)), ptx, source: (!is_altered).then_some(source) }
         };
         let bounded = u8::from(form == Form::Bounded);
         let matmuls = |Format { id, .. }: &Format| {
             TILES.map(|tile| {
-                kernel(&format!("_Z9mul_mat_qIL11weight_type{id}ELi{tile}ELb{bounded}EEvPKhPKiS4_S4_Pfiii"))
+                let mangled = format!("_Z9mul_mat_qIL11weight_type{id}ELi{tile}ELb{bounded}EEvPKhPKiS4_S4_Pfiii");
+                kernel(&mangled, format!("FORM((weight_type){id}, {tile}, {bounded})"))
             })
         };
         Self {
             rig: rig.clone(),
             form,
             is_altered,
-            row_map: kernel("_Z13mm_ids_helperPKiPiS1_S1_ii"),
-            quantise: kernel("_Z17quantize_mmq_q8_1PKfPKiPiiii"),
+            row_map: kernel("_Z13mm_ids_helperPKiPiS1_S1_ii", String::new()),
+            read_byte: kernel("_Z9read_bytePKhPh", String::new()),
+            quantise: kernel("_Z17quantize_mmq_q8_1PKfPKiPiiii", String::new()),
             matmuls: FORMATS.iter().map(matmuls).collect(),
         }
     }
@@ -120,6 +124,13 @@ impl BuiltIn {
             .into_iter()
             .filter(|&start| start != 0)
             .try_for_each(|start| rig.free_scratch(start))
+    }
+
+    /// Has a kernel read the byte at `offset` from the start of a scratch buffer of `size` bytes.
+    pub fn read_byte(&self, size: u64, offset: u64) -> Result<u8, Error> {
+        let (source, target, mut byte) = (self.rig.allocate_scratch(size)?, self.upload(&[0])?, [0]);
+        self.launch(&self.read_byte, [1; 3], &[source + offset, target])?;
+        self.rig.read(target, &mut byte).map(|()| byte[0])
     }
 
     fn upload(&self, bytes: &[u8]) -> Result<u64, Error> {

@@ -59,7 +59,6 @@ pub struct Address {
 }
 
 /// Where each lane's access goes.
-
 pub enum Place {
     Global(Located),
     Bank(Space, Words),

@@ -58,10 +58,9 @@ fn compare(instruction: &str, agrees: impl Fn(u64, [u64; 3]) -> bool) {
     let body = format!("{}{}{}{instruction}; {widen} st.global.b64 [%own+24], %x0;", load(1), load(2), load(3));
     // NaNs may differ in their payload from one vector unit to another.
     let tidy = "setp.nan.f32 %p4, %r0, %r0; @%p4 st.global.u64 [%own+24], 0x7fffffff;";
-    let is_float = instruction
-        .split(' ')
-        .next()
-        .is_some_and(|name| name.ends_with(".f32") && !name.starts_with("cvt") && !name.starts_with("setp"));
+    let is_float = instruction.split(' ').next().is_some_and(|name| {
+        name.ends_with(".f32.f32") || (name.ends_with(".f32") && !name.starts_with("cvt") && !name.starts_with("setp"))
+    });
     for words in run(&(body + if is_float { tidy } else { "" }), &operands()).unwrap() {
         let [a, b, c, result] = [0, 2, 4, 6].map(|low| u64::from(words[low + 1]) << 32 | u64::from(words[low]));
         assert!(agrees(result, [a, b, c]), "{instruction} gave {result:#x} for {a:#x}, {b:#x}, {c:#x}");

@@ -7,13 +7,13 @@ mod trial;
 use anyhow::Result;
 use clap::{Args, value_parser};
 use padgate_cases::{Case, Routing};
-use padgate_results::{Exit, Finding, Folder, Plan, Run, Summary, terminal};
+use padgate_results::{Buffer, Exit, Finding, Folder, Plan, Run, Summary, terminal};
 
 use crate::options::{self, Destination, Selection, Target, choice};
-use crate::output;
 use crate::rules::Rules;
 use crate::session::Session;
 use crate::supervisor::Worker;
+use crate::{output, probe, search};
 
 #[derive(Args)]
 pub struct Options {
@@ -60,6 +60,23 @@ impl Gate<'_> {
         trial::run(self, worker, case)
     }
 
+    /// Says how often a GPU will be made to fault, since each fault is logged and may be alerted on.
+    pub fn announce_faults(&self, cases: &[Case]) -> Result<()> {
+        let (mut usual, mut most, short) = (0, 0, self.rules.variants.len() as u32);
+        for Case { shape, .. } in cases {
+            for buffer in Buffer::of(shape) {
+                usual += self.reps;
+                most += self.reps + short + search::most_faults(buffer.step(), probe::ample_bytes(shape) as i64);
+            }
+            // One on the other scratch buffers, and one in the stock run.
+            most += 2;
+        }
+        let notice = format!(
+            "This faults the GPU on purpose: {usual} times for the controls, once more for each padding that is short, and at most {most} times.\n"
+        );
+        if self.session.is_emulated() { Ok(()) } else { output::print(notice) }
+    }
+
     pub fn findings(&self, case: &Case, runs: &[Run]) -> Vec<Finding> {
         let repeat = |variant: Option<&str>| {
             let variant = variant.and_then(|name| self.rules.source_of(name)).filter(|source| *source != "as-built");
@@ -71,7 +88,7 @@ impl Gate<'_> {
             ];
             self.session.repeat(case, &options)
         };
-        padgate_results::findings(runs, &self.session.assignment.device.to_string(), &repeat)
+        padgate_results::findings(runs, &self.session.device_label(), &repeat)
     }
 }
 
@@ -96,7 +113,8 @@ pub fn command(options: &Options) -> Result<Exit> {
     output::print(session.heading())?;
 
     let gate = Gate { session: &session, rules: &rules, seed, routing, reps, folder: folder.as_ref() };
-    let (progress, device) = (output::progress(cases.len(), "cases"), session.assignment.device.to_string());
+    gate.announce_faults(&cases)?;
+    let (progress, device) = (output::progress(cases.len(), "cases"), session.device_label());
     let judged = session.in_parallel(&cases, |worker, case| {
         progress.set_message(case.to_string());
         let runs = gate.run(worker, case)?;

@@ -42,11 +42,12 @@ impl Runner<'_> {
     /// A fault's buffer is left for the caller to name.
     pub fn attempt(&mut self, layout: Layout, mode: Mode) -> Attempt {
         let (Gate { session, seed, routing, .. }, shape) = (*self.gate, &self.case.shape);
-        let setup = Setup { mode, host_threads: session.host_threads() };
+        let (is_stock, setup) = (matches!(mode, Mode::Stock), Setup { mode, host_threads: session.host_threads() });
         let palette = session.palettes().get(&(shape.weight_type.clone(), seed)).cloned();
         let request = Request::Run(RunRequest { shape: shape.clone(), seed, layout, setup, palette });
         let mut observation = Observation::default();
-        let ended = self.worker.ask(&request, session.timeout(shape), |event| observation.add(event));
+        let ended =
+            self.worker.ask(&request, session.timeout(shape, self.runs.is_empty()), |event| observation.add(event));
 
         let mut row = Run {
             case: self.case.to_string(),
@@ -76,11 +77,13 @@ impl Runner<'_> {
                 }
             }
             Ok(_) => row.set_outcome(Outcome::NotRun, "a worker gave the wrong reply"),
-            // Only a kernel can fault. A GPU's address is a hint, and the tensors there are not ours to know.
+            // Only a kernel can fault, and only in a guard, unless the run has none.
             Err(Ending::Refused { address, write })
-                if launch.is_some() && (write.is_none() || address.is_some_and(is_reserved)) =>
+                if launch.is_some() && (is_stock || address.is_none_or(is_reserved)) =>
             {
-                fault_address = address.filter(|&address| is_reserved(address));
+                // A GPU's address may be inexact, so it is trusted only in a guard behind a buffer.
+                let is_behind = |address| observation.scratch.iter().any(|scratch| scratch.buffer.guards(address));
+                fault_address = address.filter(|&address| session.is_emulated() || is_behind(address));
                 row.access = write.map_or("", |write| if write { "write" } else { "read" }).to_owned();
                 row.set_outcome(Outcome::Fault, "");
             }

@@ -14,7 +14,8 @@ use nix::sys::prctl;
 use nix::sys::resource::{Resource, setrlimit};
 use nix::sys::signal::Signal;
 use padgate_cases::{Accuracy, Inputs, Layout, Shape, Subject, SubjectError};
-use padgate_devices::{Event, Rig};
+use padgate_devices::{DeviceName, Event, Rig};
+use padgate_kernels::{BuiltIn, Form};
 use protocol::{Assignment, Description, Message, Reply, Request, RunRequest};
 
 /// A palette that takes longer to make is worth passing on to later workers.
@@ -60,16 +61,11 @@ pub fn serve() -> Result<()> {
     setrlimit(Resource::RLIMIT_CORE, 0, 0)?;
     let (pipe, mut lines) = (Pipe::take()?, io::stdin().lines());
     let assignment = serde_json::from_str(&lines.next().context("a worker is started by padgate itself")??)?;
-    let mut server = match Server::start(&assignment, pipe.clone()) {
-        Ok(server) => server,
-        Err(error) => {
-            pipe.send(&Message::Event(Event::Stopped { reason: format!("{error:#}") }));
-            return Ok(());
-        }
-    };
+    let mut server = None;
     for line in lines {
-        pipe.send(&match server.answer(serde_json::from_str(&line?)?) {
-            Ok(reply) => Message::Reply(reply),
+        let reply = answer(&assignment, &pipe, &mut server, serde_json::from_str(&line?)?);
+        pipe.send(&match reply {
+            Ok(reply) => Message::Reply { reply, spent: server.as_ref().is_some_and(|server| server.rig.is_spent()) },
             Err(error) => Message::Event(match error.downcast_ref::<padgate_devices::Error>() {
                 Some(error) => error.into(),
                 None => Event::Stopped { reason: format!("{error:#}") },
@@ -79,14 +75,32 @@ pub fn serve() -> Result<()> {
     Ok(())
 }
 
+fn answer(
+    assignment: &Assignment,
+    pipe: &Pipe,
+    server: &mut Option<Server>,
+    request: Request,
+) -> Result<Reply, SubjectError> {
+    if let (Request::Survey, DeviceName::Gpu(vendor, _)) = (&request, assignment.options.device) {
+        return Ok(Reply::Properties(padgate_devices::survey(vendor)?));
+    }
+    match server {
+        Some(server) => server,
+        None => server.insert(Server::start(assignment, pipe.clone())?),
+    }
+    .answer(request)
+}
+
 impl Server {
     fn start(assignment: &Assignment, pipe: Pipe) -> Result<Self> {
+        let options = assignment.options;
         rayon::ThreadPoolBuilder::new()
             .num_threads(assignment.jobs)
             .use_current_thread()
             .build_global()
             .map_err(|error| anyhow!(error))?;
-        let rig = Rig::open(assignment.device, assignment.sms, move |event| pipe.send(&Message::Event(event)))?;
+        let rig = Rig::open(options, move |event| pipe.send(&Message::Event(event)))
+            .with_context(|| format!("cannot use {}", options.device))?;
         Ok(Self { subject: assignment.subject.load(&rig)?, rig, prepared: None })
     }
 
@@ -97,6 +111,11 @@ impl Server {
                 types: self.subject.weight_types(),
                 properties: self.rig.properties().clone(),
             }),
+            Request::Survey => Reply::Properties(self.rig.properties().clone()),
+            Request::ReadByte { size, offset, setup } => {
+                self.rig.begin(setup)?;
+                Reply::Byte(BuiltIn::new(&self.rig, Form::Padded, None).read_byte(size, offset)?)
+            }
             Request::Run(request) => self.run(request)?,
         })
     }

@@ -1,7 +1,7 @@
 //! What the supervisor and a worker say to each other: a line of JSON each time.
 
 use padgate_cases::{Accuracy, Layout, Shape, WeightType};
-use padgate_devices::{DeviceName, Event, Properties, Setup};
+use padgate_devices::{DeviceOptions, Event, Properties, Setup};
 use serde::{Deserialize, Serialize};
 
 use crate::subject::SubjectFiles;
@@ -10,14 +10,21 @@ use crate::subject::SubjectFiles;
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Assignment {
     pub subject: SubjectFiles,
-    pub device: DeviceName,
-    pub sms: Option<u32>,
+    pub options: DeviceOptions,
     pub jobs: usize,
 }
 
 #[derive(Serialize, Deserialize)]
 pub enum Request {
+    /// Describe a GPU and take nothing of it. No other request may come before this one.
+    Survey,
     Describe,
+    /// Read a byte of a scratch buffer that asks for `size`.
+    ReadByte {
+        size: u64,
+        offset: u64,
+        setup: Setup,
+    },
     Run(RunRequest),
 }
 
@@ -40,7 +47,9 @@ pub struct Description {
 
 #[derive(Serialize, Deserialize)]
 pub enum Reply {
+    Properties(Properties),
     Description(Description),
+    Byte(u8),
     /// A dry dispatch has no `accuracy`.
     Finished {
         accuracy: Option<Accuracy>,
@@ -52,5 +61,9 @@ pub enum Reply {
 #[derive(Serialize, Deserialize)]
 pub enum Message {
     Event(Event),
-    Reply(Reply),
+    /// If the worker is `spent`, a new one should take the next request.
+    Reply {
+        reply: Reply,
+        spent: bool,
+    },
 }

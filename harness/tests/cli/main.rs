@@ -3,5 +3,6 @@
 #[path = "../common/mod.rs"]
 mod common;
 mod gate;
+mod gpus;
 mod usage;
 mod workers;

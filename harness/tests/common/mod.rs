@@ -8,6 +8,8 @@ use rand_chacha::ChaCha8Rng;
 use rand_chacha::rand_core::{Rng, SeedableRng};
 use tempfile::TempDir;
 
+pub mod stand_ins;
+
 pub const SMALL: &str = "MUL_MAT_ID(type_a=q4_0,type_b=f32,n_mats=16,n_used=4,b=0,m=128,n=16,k=512)";
 
 pub type Row = HashMap<String, String>;
