@@ -4,6 +4,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Inputs, Shape};
 
+/// The error of a subject that declines an op.
+pub const REFUSED: &str = "refused by the backend";
+
 pub type SubjectError = Box<dyn std::error::Error + Send + Sync>;
 pub type Dispatcher<'a> = Box<dyn FnMut(&Shape) -> Result<(), SubjectError> + 'a>;
 

@@ -8,6 +8,8 @@ use crate::text::{self, PLAIN_NAME_RULE, alternatives, excerpt, grouped, is_plai
 use crate::{Case, Error, refuse};
 
 pub const MAX_CASES: usize = 100_000;
+/// The suite that only a subject can list.
+pub const TILES: &str = "tiles";
 const MAX_FILE_BYTES: u64 = 16 << 20;
 const SHIPPED: [(&str, &str); 2] =
     [("smoke", include_str!("../suites/smoke.tsv")), ("published", include_str!("../suites/published.tsv"))];
@@ -32,7 +34,7 @@ pub fn suite(name: &str) -> Result<Vec<Case>, Error> {
         None => refuse!(
             "no suite or file is named '{}'; {}",
             excerpt(name),
-            alternatives(name, SHIPPED.map(|suite| suite.0))
+            alternatives(name, SHIPPED.map(|suite| suite.0).into_iter().chain([TILES]))
         ),
     }
 }

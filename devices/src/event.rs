@@ -26,6 +26,8 @@ pub enum Event {
     },
     /// A kernel is about to start. Bit `i` of `scratch` says that it receives scratch buffer `i`.
     Launching { signature: Arc<Signature>, threads: u32, scratch: u64 },
+    /// The kernels of the same name in its module that are not stubs, each with its most threads if it states that.
+    Siblings { kernels: Vec<(Signature, Option<u32>)> },
     /// It finished. Only the emulator can say what it did.
     Launched { warp_instructions: u64, furthest: Vec<Furthest> },
     /// The subject handed work to a library whose kernels it does not carry.

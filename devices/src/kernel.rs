@@ -65,6 +65,17 @@ pub struct Kernel {
     pub source: Option<Box<dyn Fn() -> String + Send + Sync>>,
 }
 
+impl Kernel {
+    /// A kernel with no PTX has none.
+    pub(crate) fn siblings(&self) -> Vec<(Signature, Option<u32>)> {
+        let Ok(module) = (self.ptx)() else { return Vec::new() };
+        // A stub prints a complaint and traps; a real kernel has a result to store.
+        let real = module.outlines().filter(|outline| outline.stores_globally);
+        let named = real.map(|outline| (Signature::parse(outline.name), outline.max_threads));
+        named.filter(|(signature, _)| signature.name == self.signature.name).collect()
+    }
+}
+
 /// A launch's arguments. CUDA passes them with no count or sizes, so the reader says how much it wants.
 pub trait Arguments {
     /// Fills `bytes` from the argument at `position`. The kernel has such a parameter, of that size.

@@ -42,9 +42,17 @@ pub struct Guards {
 pub enum Mode {
     /// Launches are logged and skipped.
     Dry,
+    /// A dry dispatch that also reports [`Event::Siblings`].
+    Inventory,
     /// The subject keeps its own pool, so nothing is guarded.
     Stock,
     Guarded(Guards),
+}
+
+impl Mode {
+    fn is_dry(&self) -> bool {
+        matches!(self, Self::Dry | Self::Inventory)
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -98,7 +106,7 @@ impl Rig {
     }
 
     pub fn is_dry(&self) -> bool {
-        matches!(self.state().setup.mode, Mode::Dry)
+        self.state().setup.mode.is_dry()
     }
 
     pub fn is_stock(&self) -> bool {
@@ -156,7 +164,7 @@ impl Rig {
     pub fn allocate_scratch(&self, asked: u64) -> Result<u64, Error> {
         let state = &mut *self.state();
         let buffer = match &state.setup.mode {
-            Mode::Dry => state.overlapping(asked)?,
+            Mode::Dry | Mode::Inventory => state.overlapping(asked)?,
             Mode::Stock => state.device.allocate(aligned(asked.saturating_add(STOCK_SLACK)))?,
             Mode::Guarded(guards) => {
                 let buffer = state.device.allocate(match guards.sizes.get(state.scratch.len()) {
@@ -177,7 +185,7 @@ impl Rig {
     pub fn free_scratch(&self, start: u64) -> Result<(), Error> {
         let state = &mut *self.state();
         let guards = match &state.setup.mode {
-            Mode::Dry => return Ok(()),
+            Mode::Dry | Mode::Inventory => return Ok(()),
             Mode::Stock => return state.device.free(start),
             Mode::Guarded(guards) => guards,
         };
@@ -201,7 +209,7 @@ impl Rig {
 
     pub fn fill(&self, address: u64, bytes: u64, value: u8) -> Result<(), Error> {
         let mut state = self.state();
-        if matches!(state.setup.mode, Mode::Dry) { Ok(()) } else { state.device.fill(address, bytes, value) }
+        if state.setup.mode.is_dry() { Ok(()) } else { state.device.fill(address, bytes, value) }
     }
 
     /// Runs a kernel to its end.
@@ -213,7 +221,10 @@ impl Rig {
         let scratch = launch.pointers().filter_map(holding).fold(0, |bits, scratch| bits | 1 << scratch);
         let threads = launch.block.iter().fold(1, |product: u32, &size| product.saturating_mul(size));
         (state.report)(Event::Launching { signature: launch.kernel.signature.clone(), threads, scratch });
-        if matches!(state.setup.mode, Mode::Dry) {
+        if matches!(state.setup.mode, Mode::Inventory) {
+            (state.report)(Event::Siblings { kernels: launch.kernel.siblings() });
+        }
+        if state.setup.mode.is_dry() {
             return Ok(());
         }
         let trace = state.device.launch(launch, state.setup.host_threads)?;

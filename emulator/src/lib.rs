@@ -27,6 +27,6 @@ mod warp;
 pub use global::{Access, Region, Regions};
 pub use kernel::Kernel;
 pub use launch::{Launch, Trace};
-pub use module::Module;
+pub use module::{Module, Outline};
 pub use simd::VectorUnit;
 pub use stop::Stop;

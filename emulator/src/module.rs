@@ -9,6 +9,13 @@ pub struct Module {
     text: String,
 }
 
+/// What can be told of a kernel without decoding it.
+pub struct Outline<'a> {
+    pub name: &'a str,
+    pub max_threads: Option<u32>,
+    pub stores_globally: bool,
+}
+
 impl Module {
     pub fn new(text: String) -> Self {
         Self { text }
@@ -25,6 +32,14 @@ impl Module {
 
     pub fn kernel_for(&self, name: &str, unit: VectorUnit) -> Result<Kernel, Stop> {
         Kernel::decode(syntax::entry(self.entry_text(name)?)?, self, unit)
+    }
+
+    pub fn outlines(&self) -> impl Iterator<Item = Outline<'_>> {
+        self.text.split(".entry ").skip(1).filter_map(|entry| {
+            let ((name, _), (head, body)) = (entry.split_once('(')?, entry.split_once('{')?);
+            let stores_globally = memmem::find(body.as_bytes(), b"st.global").is_some();
+            Some(Outline { name: name.trim(), max_threads: syntax::max_threads(head), stores_globally })
+        })
     }
 
     /// The text from the kernel's parameter list onwards.

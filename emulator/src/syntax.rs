@@ -96,17 +96,21 @@ pub fn entry(text: &str) -> Result<Entry<'_>, Stop> {
     let (directives, body) = rest.split_once('{').ok_or_else(|| unreadable(rest))?;
     let parameters = parameters.split(',').filter(|declaration| !declaration.trim().is_empty());
     let parameters = parameters.map(|text| variable(text).ok_or_else(|| unreadable(text))).collect::<Result<_, _>>()?;
-    let max_threads = directives.split('.').find_map(|directive| {
-        let sizes = directive.strip_prefix("maxntid").or_else(|| directive.strip_prefix("reqntid"))?;
-        sizes.split(',').try_fold(1u32, |product, size| product.checked_mul(size.trim().parse().ok()?))
-    });
-    let entry = Entry { parameters, max_threads, ..Entry::default() };
+    let entry = Entry { parameters, max_threads: max_threads(directives), ..Entry::default() };
     let mut reader = Reader { entry, scopes: vec![Scope::default()] };
     let mut rest = body;
     while !reader.scopes.is_empty() {
         rest = reader.item(rest.trim_start()).ok_or_else(|| unreadable(rest))?;
     }
     Ok(reader.entry)
+}
+
+/// From the directives between a kernel's parameters and its body.
+pub fn max_threads(directives: &str) -> Option<u32> {
+    directives.split('.').find_map(|directive| {
+        let sizes = directive.strip_prefix("maxntid").or_else(|| directive.strip_prefix("reqntid"))?;
+        sizes.split(',').try_fold(1u32, |product, size| product.checked_mul(size.trim().parse().ok()?))
+    })
 }
 
 fn unreadable(text: &str) -> Stop {

@@ -2,7 +2,7 @@
 #![allow(unsafe_code)]
 
 use anyhow::{Result, ensure};
-use padgate_cases::Shape;
+use padgate_cases::{REFUSED, Shape};
 
 use crate::api::{Handle, InitParams, Tensor};
 use crate::{Ggml, hooks};
@@ -63,7 +63,7 @@ impl<'a> Graph<'a> {
             (api.ggml_build_forward_expand)(graph, result);
             let tensors = [weights, activations, ids, result];
             let mut own = Self { ggml, context, graph, tensors, buffers: Vec::new(), capacities, block_values };
-            ensure!((api.ggml_backend_supports_op)(*backend, result), "refused by the backend");
+            ensure!((api.ggml_backend_supports_op)(*backend, result), REFUSED);
             let buffer_type = (api.ggml_backend_get_default_buffer_type)(*backend);
             for tensor in tensors {
                 let size = (api.ggml_backend_buft_get_alloc_size)(buffer_type, tensor);

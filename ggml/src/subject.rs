@@ -80,6 +80,9 @@ impl Subject for Ggml {
 
     fn dispatcher(&self, largest: &Shape) -> Result<Dispatcher<'_>, SubjectError> {
         let mut graph = Graph::new(self, largest)?;
+        // Host code that reads the picks finds valid ones, whatever the shape.
+        let picks: Vec<_> = (0..largest.n_mats() as u32).cycle().take(largest.columns() as usize).collect();
+        graph.upload(Part::Ids, 0, bytemuck::cast_slice(&picks));
         Ok(Box::new(move |shape| Ok(graph.reshape(shape).and_then(|()| graph.compute())?)))
     }
 }

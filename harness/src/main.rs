@@ -1,16 +1,20 @@
 //! The `padgate` binary: commands, plans, the supervisor and its workers.
 
+mod coverage;
+mod dispatch;
 mod doctor;
 mod gate;
 mod observation;
 mod options;
 mod output;
 mod probe;
+mod range;
 mod rules;
 mod search;
 mod session;
 mod subject;
 mod supervisor;
+mod sweep;
 mod worker;
 
 use std::process::ExitCode;
@@ -27,6 +31,8 @@ use padgate_results::Exit;
 enum Command {
     /// Does the padding hold? Runs each variant beside its controls.
     Gate(Box<gate::Options>),
+    /// Is the padding short for any shape at all?
+    Sweep(Box<sweep::Options>),
     /// Which devices are here, and do guards fire on them?
     Doctor(Box<options::Target>),
     #[command(subcommand, hide = true)]
@@ -41,6 +47,7 @@ enum Internal {
 fn main() -> ExitCode {
     let exit = match Command::parse() {
         Command::Gate(options) => gate::command(&options),
+        Command::Sweep(options) => sweep::command(&options),
         Command::Doctor(target) => doctor::command(&target),
         Command::Internal(Internal::Worker) => worker::serve().map(|()| Exit::Passed),
     };

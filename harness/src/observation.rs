@@ -13,6 +13,9 @@ const MATMUL: &str = "mul_mat_q";
 const OTHER_ROUTES: [(&str, &str); 4] =
     [("mul_mat_vec_q", "MMVQ"), ("mul_mat_vec", "MMVF"), ("mul_mat_f", "MMF"), ("mul_mat_q_few", "MMQ-few")];
 
+/// The tile width is the template argument after the type.
+const WIDTH: usize = 1;
+
 pub struct Scratch {
     pub asked: u64,
     pub buffer: Buffer,
@@ -27,6 +30,7 @@ pub struct Launch {
     pub scratch: u64,
     pub finished: bool,
     pub furthest: Vec<Furthest>,
+    pub siblings: Vec<(Signature, Option<u32>)>,
 }
 
 #[derive(Default)]
@@ -36,6 +40,11 @@ pub struct Observation {
     pub launches: Vec<Launch>,
     pub library: Option<String>,
     pub warp_instructions: u64,
+}
+
+fn tile_of(matmul: &Signature, threads: u32) -> Option<Tile> {
+    let width = matmul.template_arguments.get(WIDTH)?.parse::<u16>().ok().filter(|&width| width > 0)?;
+    Some(Tile { width: width.into(), threads: threads.into() })
 }
 
 impl Launch {
@@ -51,10 +60,23 @@ impl Launch {
         self.scratch.unbounded_shr(scratch as u32) & 1 == 1
     }
 
-    /// The matmul's tile. Its width is the template argument after the type.
+    pub fn is_fix_up(&self) -> bool {
+        self.signature.name.ends_with("fixup")
+    }
+
+    /// The matmul's tile.
     pub fn tile(&self) -> Option<Tile> {
-        let width = self.signature.template_arguments.get(1)?.parse::<u16>().ok().filter(|&width| width > 0)?;
-        Some(Tile { width: width.into(), threads: self.threads.into() })
+        tile_of(&self.signature, self.threads)
+    }
+
+    /// The tiles of the kernels that differ from the matmul only in their width.
+    pub fn sibling_tiles(&self) -> impl Iterator<Item = Tile> {
+        let own = &self.signature.template_arguments;
+        let is_alike = move |other: &Signature| {
+            other.template_arguments.iter().zip(own).enumerate().all(|(position, (a, b))| a == b || position == WIDTH)
+        };
+        let alike = self.siblings.iter().filter(move |(other, _)| is_alike(other));
+        alike.filter_map(|(other, threads)| tile_of(other, threads.unwrap_or(self.threads)))
     }
 
     /// The kernel's name, with the weight type spelt out where the name has only its number.
@@ -87,7 +109,14 @@ impl Observation {
                 }
             }
             Event::Launching { signature, threads, scratch } => {
-                self.launches.push(Launch { signature, threads, scratch, finished: false, furthest: Vec::new() });
+                self.launches.push(Launch {
+                    signature,
+                    threads,
+                    scratch,
+                    finished: false,
+                    furthest: Vec::new(),
+                    siblings: Vec::new(),
+                });
             }
             Event::Launched { warp_instructions, furthest } => {
                 self.warp_instructions += warp_instructions;
@@ -95,9 +124,20 @@ impl Observation {
                     (launch.finished, launch.furthest) = (true, furthest);
                 }
             }
+            Event::Siblings { kernels } => {
+                self.launches.last_mut().into_iter().for_each(|launch| launch.siblings = kernels.clone())
+            }
             Event::Library { name } => self.library = Some(name),
             Event::Waiting { .. } | Event::Faulted | Event::Stopped { .. } => {}
         }
+    }
+
+    /// Forgets a dry dispatch, and keeps its memory for the next.
+    pub fn clear(&mut self) {
+        self.tensors.clear();
+        self.scratch.clear();
+        self.launches.clear();
+        self.library = None;
     }
 
     pub fn matmul(&self) -> Option<&Launch> {

@@ -7,7 +7,7 @@ use std::str::FromStr;
 use anyhow::{Context, Result, ensure};
 use clap::{Args, value_parser};
 use padgate_cases::text::{alternatives, excerpt};
-use padgate_cases::{Case, MAX_CASES, WeightType};
+use padgate_cases::{Case, MAX_CASES, TILES, WeightType};
 use padgate_devices::DeviceName;
 use padgate_kernels::Form;
 use strum::VariantNames;
@@ -66,15 +66,21 @@ pub struct Selection {
     /// A case, by name or as test-backend-ops prints it. Repeatable
     #[arg(long = "case", value_name = "C")]
     cases: Vec<String>,
-    /// smoke, published, or a file of cases. Repeatable [default: smoke, if no case is given]
+    /// smoke, published, tiles, or a file of cases. Repeatable [default: smoke, if no case is given]
     #[arg(long = "suite", value_name = "NAME|FILE")]
     suites: Vec<String>,
 }
 
 impl Selection {
+    /// Whether to add a case for each kernel that the subject has.
+    pub fn has_tiles(&self) -> bool {
+        self.suites.iter().any(|suite| suite.eq_ignore_ascii_case(TILES))
+    }
+
+    /// The cases that do not depend on the subject.
     pub fn cases(&self) -> Result<Vec<Case>> {
         let mut cases = self.cases.iter().map(|text| text.parse()).collect::<Result<Vec<Case>, _>>()?;
-        for suite in &self.suites {
+        for suite in self.suites.iter().filter(|suite| !suite.eq_ignore_ascii_case(TILES)) {
             cases.extend(padgate_cases::suite(suite)?);
         }
         ensure!(cases.len() <= MAX_CASES, "{} cases are over the limit of {MAX_CASES}", cases.len());

@@ -127,3 +127,8 @@ pub fn matmul_reach(buffer: Buffer, tile: Tile, columns: i64) -> i64 {
 pub fn fix_up_reach(tile: Tile, shape: &Shape) -> i64 {
     4 * shape.n.next_multiple_of(tile.width as u64) as i64
 }
+
+/// The fewest columns that the worst routing leaves in the last tile.
+pub fn fewest_columns(shape: &Shape, tile: Tile) -> i64 {
+    Routing::Worst.layouts(shape)[0].last_tile_columns(shape, 0, tile.width as u64) as i64
+}

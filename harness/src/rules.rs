@@ -80,6 +80,15 @@ impl Rules {
         Ok(rules)
     }
 
+    /// One of the variants, with its own controls.
+    pub fn only(&self, index: usize) -> Self {
+        Self {
+            variants: vec![self.variants[index].clone()],
+            sources: vec![self.sources[index].clone()],
+            controls: [None, None],
+        }
+    }
+
     pub fn source_of(&self, name: &str) -> Option<&str> {
         Some(&self.sources[self.variants.iter().position(|variant| variant.name == name)?])
     }

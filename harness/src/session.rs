@@ -110,6 +110,11 @@ impl Session {
         Duration::from_secs(self.target.timeout.map_or(default, u64::from))
     }
 
+    /// For a dry dispatch of this many shapes.
+    pub fn dispatch_timeout(&self, shapes: u64) -> Duration {
+        Duration::from_secs(self.target.timeout.map_or(BASE_SECONDS + shapes / 1000, u64::from))
+    }
+
     /// The share of the host's threads that one run may use now.
     pub fn host_threads(&self) -> usize {
         self.assignment.jobs.div_ceil(self.busy.load(Ordering::Relaxed).max(1))

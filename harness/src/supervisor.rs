@@ -28,7 +28,9 @@ pub enum Ending {
     Refused { address: Option<u64>, write: Option<bool> },
     /// The worker said why it could not go on.
     Stopped(String),
-    /// It died, hung, or could not be started.
+    /// It aborted, as ggml does when an assertion fails.
+    Aborted(String),
+    /// It died otherwise, hung, or could not be started.
     Died(String),
 }
 
@@ -39,7 +41,7 @@ impl Ending {
                 format!("the worker crashed with an access to {address:#x}, outside every guard")
             }
             Self::Refused { .. } => "the GPU reported an illegal access outside any launch".to_owned(),
-            Self::Stopped(reason) | Self::Died(reason) => reason,
+            Self::Stopped(reason) | Self::Aborted(reason) | Self::Died(reason) => reason,
         }
     }
 }
@@ -156,7 +158,8 @@ impl Process {
         }
         let lines: Vec<_> = log.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
         let last = lines[lines.len().saturating_sub(3)..].join("; ");
-        Ending::Died(if last.is_empty() { format!("the worker {how}") } else { format!("the worker {how}: {last}") })
+        let ending = if how == "aborted" { Ending::Aborted } else { Ending::Died };
+        ending(if last.is_empty() { format!("the worker {how}") } else { format!("the worker {how}: {last}") })
     }
 }
 

@@ -2,7 +2,6 @@
 
 use toml::{Table, Value};
 
-use crate::expression::Expression;
 use crate::{Error, Variant};
 
 const FORMAT: i64 = 1;
@@ -55,14 +54,9 @@ fn variant(name: &str, keys: Table) -> Result<Variant, String> {
             return Err(format!("{key} is given twice"));
         }
     }
-    let rule = |key: &str, text: Option<String>| {
-        Expression::parse(&text.ok_or_else(|| format!("{key} is missing"))?).map_err(|cause| format!("{key}: {cause}"))
-    };
-    Ok(Variant {
-        name: name.to_owned(),
-        about: about.unwrap_or_default(),
-        rule: [&src1_bytes, &ids_dst_entries].map(|text| text.as_deref().unwrap_or_default().trim()).join("; "),
-        src1_bytes: rule("src1_bytes", src1_bytes)?,
-        ids_dst_entries: rule("ids_dst_entries", ids_dst_entries)?,
-    })
+    Variant::new(
+        name,
+        &src1_bytes.ok_or("src1_bytes is missing")?,
+        &ids_dst_entries.ok_or("ids_dst_entries is missing")?,
+    )
 }

@@ -8,6 +8,7 @@ pub use facts::{BLOCK_BYTES, Facts, Tile};
 pub use file::{parse, shipped};
 
 use expression::Expression;
+use serde::{Deserialize, Serialize};
 
 /// No rule may pad more than this.
 pub const MAX_PADDING: i64 = 1 << 30;
@@ -17,17 +18,43 @@ pub const MAX_PADDING: i64 = 1 << 30;
 #[error("{0}")]
 pub struct Error(pub String);
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(into = "[String; 2]", try_from = "[String; 2]")]
 pub struct Variant {
     pub name: String,
-    pub about: String,
+
     /// Both expressions as written, which tell one rule from another.
     pub rule: String,
     src1_bytes: Expression,
     ids_dst_entries: Expression,
 }
 
+impl From<Variant> for [String; 2] {
+    fn from(variant: Variant) -> Self {
+        [variant.name, variant.rule]
+    }
+}
+
+impl TryFrom<[String; 2]> for Variant {
+    type Error = String;
+
+    fn try_from([name, rule]: [String; 2]) -> Result<Self, String> {
+        let (src1_bytes, ids_dst_entries) = rule.split_once(';').ok_or("a rule has two expressions")?;
+        Self::new(&name, src1_bytes, ids_dst_entries)
+    }
+}
+
 impl Variant {
+    fn new(name: &str, src1_bytes: &str, ids_dst_entries: &str) -> Result<Self, String> {
+        let parse = |key: &str, text| Expression::parse(text).map_err(|cause| format!("{key}: {cause}"));
+        Ok(Self {
+            name: name.to_owned(),
+            rule: format!("{}; {}", src1_bytes.trim(), ids_dst_entries.trim()),
+            src1_bytes: parse("src1_bytes", src1_bytes.trim())?,
+            ids_dst_entries: parse("ids_dst_entries", ids_dst_entries.trim())?,
+        })
+    }
+
     /// The padding of `src1` and of `ids_dst` in bytes, not yet rounded to their steps.
     pub fn padding(&self, facts: &Facts) -> Result<[i64; 2], Error> {
         let bytes = |key: &str, rule: &Expression, unit: i64| {

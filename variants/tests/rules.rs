@@ -29,7 +29,12 @@ fn the_shipped_rules_give_these_paddings() {
         shipped().into_iter().map(|variant| (variant.padding(&FACTS).unwrap(), variant.name)).collect();
     let expected = [
         ([18432, 8], "as-built"),
+        ([0, 0], "ne11"),
+        ([2304, 0], "ne12"),
+        ([16128, 0], "flat-rows"),
         ([2304, 0], "tile-blocks"),
+        ([18432, 512], "widest-tile"),
+        ([18432, 512], "widest-padded-tile"),
         ([3072, 64], "padded-tile-full"),
         ([3072, 60], "padded-tile"),
         ([2304, 60], "short-src1"),

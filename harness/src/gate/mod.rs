@@ -4,16 +4,20 @@ mod fault;
 mod runner;
 mod trial;
 
+use std::collections::BTreeMap;
+
 use anyhow::Result;
 use clap::{Args, value_parser};
 use padgate_cases::{Case, Routing};
 use padgate_results::{Buffer, Exit, Finding, Folder, Plan, Run, Summary, terminal};
 
+use crate::dispatch::survey::{self, Configured};
 use crate::options::{self, Destination, Selection, Target, choice};
+use crate::probe::Probe;
 use crate::rules::Rules;
 use crate::session::Session;
 use crate::supervisor::Worker;
-use crate::{output, probe, search};
+use crate::{coverage, output, probe, search};
 
 #[derive(Args)]
 pub struct Options {
@@ -48,6 +52,7 @@ pub struct Options {
 pub struct Gate<'a> {
     pub session: &'a Session,
     pub rules: &'a Rules,
+    pub configured: &'a Configured,
     pub seed: u64,
     pub routing: Routing,
     pub reps: u32,
@@ -58,6 +63,11 @@ impl Gate<'_> {
     /// Probes one case, and runs its controls and variants.
     pub fn run(&self, worker: &mut Worker, case: &Case) -> Result<Vec<Run>> {
         trial::run(self, worker, case)
+    }
+
+    /// Probes one case and finds the reach of each buffer. The inner error says why it could not.
+    pub fn measure(&self, worker: &mut Worker, case: &Case) -> Result<Result<(Probe, [Option<i64>; 2]), String>> {
+        trial::measure(self, worker, case)
     }
 
     /// Says how often a GPU will be made to fault, since each fault is logged and may be alerted on.
@@ -93,9 +103,13 @@ impl Gate<'_> {
 }
 
 pub fn command(options: &Options) -> Result<Exit> {
-    let (cases, rules) = (options.selection.cases()?, Rules::new(&options.variants, &options.controls)?);
+    let (mut cases, rules) = (options.selection.cases()?, Rules::new(&options.variants, &options.controls)?);
     let session = Session::open(&options.target)?;
+    let kernels = if options.selection.has_tiles() { survey::tiles(&session)? } else { BTreeMap::new() };
+    cases.extend(kernels.values().map(|shape| Case { name: None, shape: shape.clone() }));
     let cases = options::resolve(cases, &session.description.types)?;
+    let kinds = cases.iter().map(|case| (case.shape.weight_type.as_str(), case.shape.m));
+    let configured = Configured::learn(&session, kinds.filter(|_| rules.need_configured_tiles()))?;
     let (seed, routing) = (options.seed, options.routing);
     let reps = options.reps.unwrap_or(if session.is_emulated() { 1 } else { 3 });
     let plan = || Plan {
@@ -112,7 +126,15 @@ pub fn command(options: &Options) -> Result<Exit> {
     };
     output::print(session.heading())?;
 
-    let gate = Gate { session: &session, rules: &rules, seed, routing, reps, folder: folder.as_ref() };
+    let gate = Gate {
+        session: &session,
+        rules: &rules,
+        configured: &configured,
+        seed,
+        routing,
+        reps,
+        folder: folder.as_ref(),
+    };
     gate.announce_faults(&cases)?;
     let (progress, device) = (output::progress(cases.len(), "cases"), session.device_label());
     let judged = session.in_parallel(&cases, |worker, case| {
@@ -125,13 +147,20 @@ pub fn command(options: &Options) -> Result<Exit> {
 
     let (judgements, findings): (Vec<_>, Vec<_>) = judged.into_iter().unzip();
     let (judgements, findings) = (judgements.concat(), findings.concat());
+    let coverage = coverage::of_gate(&kernels, &judgements);
     if let Some(folder) = &folder {
+        if !coverage.is_empty() {
+            folder.write_table("kernels.tsv", &coverage)?;
+        }
         folder.write_table("verdicts.tsv", &judgements)?;
         folder.write_table("findings.tsv", &findings)?;
     }
     let summary = Summary::new(judgements.iter(), findings.len(), options.strict);
     output::print(terminal::verdicts(&judgements) + "\n")?;
     findings.iter().try_for_each(output::print)?;
+    if !coverage.is_empty() {
+        output::print(coverage::summary(&coverage))?;
+    }
     output::print(format_args!("{summary}gate {}", summary.conclusion))?;
     Ok(summary.exit)
 }

@@ -28,6 +28,21 @@ pub fn run(gate: &Gate, worker: &mut Worker, case: &Case) -> Result<Vec<Run>> {
     }
 }
 
+/// On the emulator the trace gives the reaches. A GPU needs the search.
+pub fn measure(gate: &Gate, worker: &mut Worker, case: &Case) -> Result<Result<(Probe, Padding), String>> {
+    let mut runner = Runner { gate, case, worker, runs: Vec::new() };
+    let measured = Trial::begin(&mut runner).and_then(|mut trial| {
+        let traced = Buffer::ALL.map(|buffer| trial.probe.traced_reach(buffer, trial.layouts[buffer as usize][0]));
+        let reaches = if gate.session.is_emulated() { traced } else { trial.find_reaches()? };
+        Ok((trial.probe, reaches))
+    });
+    match measured {
+        Ok(measured) => Ok(Ok(measured)),
+        Err(Halt::Recorded) => Ok(Err(runner.runs.pop().unwrap_or_default().detail)),
+        Err(Halt::Fatal(error)) => Err(error),
+    }
+}
+
 struct Trial<'a, 'b> {
     runner: &'a mut Runner<'b>,
     probe: Probe,
@@ -94,11 +109,18 @@ impl<'a, 'b> Trial<'a, 'b> {
             }
         };
 
-        let configured = Vec::new();
+        let configured = runner.gate.configured.of(&shape.weight_type, shape.m);
+        if rules.need_configured_tiles() && !configured.iter().any(|tile| tile.width == probe.tile.width) {
+            row.set_outcome(
+                Outcome::NotRun,
+                "cannot work out Jmax: the tile that ran is not among those that were learnt",
+            );
+            return runner.record(row).and(Err(Halt::Recorded));
+        }
         let facts = rules::facts(
             shape,
             probe.tile,
-            &configured,
+            configured,
             probe.buffers.map(|named| named.map_or(0, |named| named.built.max(0))),
         );
         let padding =
@@ -132,6 +154,15 @@ impl<'a, 'b> Trial<'a, 'b> {
     }
 
     fn complete(&mut self) -> Result<(), Halt> {
+        let reaches = self.find_reaches()?;
+        for buffer in Buffer::ALL {
+            reaches[buffer as usize].map_or(Ok(()), |reach| self.run_controls(buffer, reach))?;
+        }
+        self.run_variants(reaches)?;
+        if self.runner.gate.session.is_emulated() { Ok(()) } else { self.run_stock() }
+    }
+
+    fn find_reaches(&mut self) -> Result<Padding, Halt> {
         let (Gate { seed, routing, session, .. }, shape) = (*self.runner.gate, &self.runner.case.shape);
         let buffers = Buffer::of(shape);
         let guesses = Buffer::ALL.map(|buffer| self.probe.guesses(buffer, shape, routing, seed));
@@ -147,14 +178,9 @@ impl<'a, 'b> Trial<'a, 'b> {
             let ample = buffer.round_down(ample_bytes(shape) as i64);
             let reach =
                 search::reach(&guesses[buffer as usize], buffer.step(), ample, |padding| self.holds(buffer, padding))?;
-            self.run_controls(buffer, reach)?;
             reaches[buffer as usize] = Some(reach);
         }
-        self.run_variants(reaches)?;
-        if !session.is_emulated() {
-            self.run_stock()?;
-        }
-        Ok(())
+        Ok(reaches)
     }
 
     /// Runs with guards, and records the run once `label` has said what it was for. Gives whether it was clean.

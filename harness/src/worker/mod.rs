@@ -18,6 +18,10 @@ use padgate_devices::{DeviceName, Event, Rig};
 use padgate_kernels::{BuiltIn, Form};
 use protocol::{Assignment, Description, Message, Reply, Request, RunRequest};
 
+use crate::dispatch::catalogue::catalogue;
+use crate::dispatch::tally::tally;
+use crate::dispatch::walk::{Capture, Walker};
+
 /// A palette that takes longer to make is worth passing on to later workers.
 const SLOW_PALETTE: Duration = Duration::from_millis(20);
 
@@ -53,6 +57,7 @@ struct Prepared {
 struct Server {
     rig: Rig,
     subject: Box<dyn Subject>,
+    capture: Capture,
     prepared: Option<Prepared>,
 }
 
@@ -68,7 +73,9 @@ pub fn serve() -> Result<()> {
             Ok(reply) => Message::Reply { reply, spent: server.as_ref().is_some_and(|server| server.rig.is_spent()) },
             Err(error) => Message::Event(match error.downcast_ref::<padgate_devices::Error>() {
                 Some(error) => error.into(),
-                None => Event::Stopped { reason: format!("{error:#}") },
+                None => Event::Stopped {
+                    reason: Vec::from_iter(anyhow::Chain::new(&*error).map(ToString::to_string)).join(": "),
+                },
             }),
         });
     }
@@ -99,12 +106,15 @@ impl Server {
             .use_current_thread()
             .build_global()
             .map_err(|error| anyhow!(error))?;
-        let rig = Rig::open(options, move |event| pipe.send(&Message::Event(event)))
-            .with_context(|| format!("cannot use {}", options.device))?;
-        Ok(Self { subject: assignment.subject.load(&rig)?, rig, prepared: None })
+        let capture = Capture::default();
+        let diverted = capture.clone();
+        let report = move |event| diverted.offer(event).into_iter().for_each(|event| pipe.send(&Message::Event(event)));
+        let rig = Rig::open(options, report).with_context(|| format!("cannot use {}", options.device))?;
+        Ok(Self { subject: assignment.subject.load(&rig)?, rig, capture, prepared: None })
     }
 
     fn answer(&mut self, request: Request) -> Result<Reply, SubjectError> {
+        let walker = Walker { subject: &*self.subject, rig: &self.rig, capture: &self.capture };
         Ok(match request {
             Request::Describe => Reply::Description(Description {
                 version: self.subject.version(),
@@ -116,6 +126,8 @@ impl Server {
                 self.rig.begin(setup)?;
                 Reply::Byte(BuiltIn::new(&self.rig, Form::Padded, None).read_byte(size, offset)?)
             }
+            Request::Catalogue(space) => Reply::Catalogue(catalogue(&walker, &space)?),
+            Request::Tally(request) => tally(&walker, &request).map(|(tally, unknown)| Reply::Tally(tally, unknown))?,
             Request::Run(request) => self.run(request)?,
         })
     }

@@ -4,6 +4,9 @@ use padgate_cases::{Accuracy, Layout, Shape, WeightType};
 use padgate_devices::{DeviceOptions, Event, Properties, Setup};
 use serde::{Deserialize, Serialize};
 
+use crate::dispatch::catalogue::Entry;
+use crate::dispatch::tally::{Tally, TallyRequest};
+use crate::dispatch::walk::{Position, Space};
 use crate::subject::SubjectFiles;
 
 /// The first line that a worker reads.
@@ -26,6 +29,8 @@ pub enum Request {
         setup: Setup,
     },
     Run(RunRequest),
+    Catalogue(Space),
+    Tally(TallyRequest),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -50,6 +55,9 @@ pub enum Reply {
     Properties(Properties),
     Description(Description),
     Byte(u8),
+    Catalogue(Vec<Entry>),
+    /// With the shape at which it stopped, if one has to be measured first.
+    Tally(Tally, Option<(Position, Entry)>),
     /// A dry dispatch has no `accuracy`.
     Finished {
         accuracy: Option<Accuracy>,
