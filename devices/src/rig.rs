@@ -1,6 +1,7 @@
 //! The one way in which a subject reaches a device.
 
 use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use padgate_allocators::Buffer;
@@ -77,6 +78,8 @@ pub struct Rig {
     state: Arc<Mutex<State>>,
     name: DeviceName,
     properties: Arc<Properties>,
+    /// Whether the run is dry, and whether it is stock. A sweep asks millions of times, so this takes no lock.
+    flags: Arc<[AtomicBool; 2]>,
 }
 
 impl Rig {
@@ -94,7 +97,12 @@ impl Rig {
         let properties = Arc::new(device.properties().clone());
         let setup = Setup { mode: Mode::Dry, host_threads: 1 };
         let state = State { device, setup, report: Box::new(report), scratch: Vec::new(), slab: 0..0 };
-        Ok(Self { state: Arc::new(Mutex::new(state)), name, properties })
+        Ok(Self {
+            state: Arc::new(Mutex::new(state)),
+            name,
+            properties,
+            flags: Arc::new([true, false].map(AtomicBool::new)),
+        })
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -106,11 +114,11 @@ impl Rig {
     }
 
     pub fn is_dry(&self) -> bool {
-        self.state().setup.mode.is_dry()
+        self.flags[0].load(Ordering::Relaxed)
     }
 
     pub fn is_stock(&self) -> bool {
-        matches!(self.state().setup.mode, Mode::Stock)
+        self.flags[1].load(Ordering::Relaxed)
     }
 
     pub fn is_emulated(&self) -> bool {
@@ -138,6 +146,8 @@ impl Rig {
     /// Starts a run. Every buffer of the last one is gone.
     pub fn begin(&self, setup: Setup) -> Result<(), Error> {
         let state = &mut *self.state();
+        self.flags[0].store(setup.mode.is_dry(), Ordering::Relaxed);
+        self.flags[1].store(matches!(setup.mode, Mode::Stock), Ordering::Relaxed);
         (state.setup, state.scratch, state.slab) = (setup, Vec::new(), 0..0);
         state.device.clear()?;
         state.device.wait_for_room(&mut state.report)
@@ -183,12 +193,11 @@ impl Rig {
     }
 
     pub fn free_scratch(&self, start: u64) -> Result<(), Error> {
+        if self.is_dry() {
+            return Ok(());
+        }
         let state = &mut *self.state();
-        let guards = match &state.setup.mode {
-            Mode::Dry | Mode::Inventory => return Ok(()),
-            Mode::Stock => return state.device.free(start),
-            Mode::Guarded(guards) => guards,
-        };
+        let Mode::Guarded(guards) = &state.setup.mode else { return state.device.free(start) };
         if let Some(scratch) = state.scratch.iter().position(|bytes| bytes.start == start).filter(|_| guards.measure) {
             let mut bytes = vec![0; (state.scratch[scratch].end - start) as usize];
             state.device.read(start, &mut bytes)?;
@@ -208,8 +217,7 @@ impl Rig {
     }
 
     pub fn fill(&self, address: u64, bytes: u64, value: u8) -> Result<(), Error> {
-        let mut state = self.state();
-        if state.setup.mode.is_dry() { Ok(()) } else { state.device.fill(address, bytes, value) }
+        if self.is_dry() { Ok(()) } else { self.state().device.fill(address, bytes, value) }
     }
 
     /// Runs a kernel to its end.

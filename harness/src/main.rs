@@ -9,6 +9,7 @@ mod options;
 mod output;
 mod probe;
 mod range;
+mod report;
 mod rules;
 mod search;
 mod session;
@@ -30,9 +31,13 @@ use padgate_results::Exit;
 )]
 enum Command {
     /// Does the padding hold? Runs each variant beside its controls.
-    Gate(Box<gate::Options>),
+    Gate(Box<gate::command::Options>),
     /// Is the padding short for any shape at all?
     Sweep(Box<sweep::Options>),
+    /// Result folders from any number of hosts, as one table.
+    Report(report::Options),
+    /// Which carried patches can be retired?
+    Register(report::RegisterOptions),
     /// Which devices are here, and do guards fire on them?
     Doctor(Box<options::Target>),
     #[command(subcommand, hide = true)]
@@ -46,8 +51,10 @@ enum Internal {
 
 fn main() -> ExitCode {
     let exit = match Command::parse() {
-        Command::Gate(options) => gate::command(&options),
+        Command::Gate(options) => gate::command::command(&options),
         Command::Sweep(options) => sweep::command(&options),
+        Command::Report(options) => report::command(&options),
+        Command::Register(options) => report::register_command(&options),
         Command::Doctor(target) => doctor::command(&target),
         Command::Internal(Internal::Worker) => worker::serve().map(|()| Exit::Passed),
     };

@@ -10,6 +10,7 @@ use padgate_cases::text::{alternatives, excerpt};
 use padgate_cases::{Case, MAX_CASES, TILES, WeightType};
 use padgate_devices::DeviceName;
 use padgate_kernels::Form;
+use padgate_results::Waivers;
 use strum::VariantNames;
 
 /// Reads one of an enum's names, in any letter case.
@@ -55,9 +56,32 @@ pub struct Destination {
     /// A name for the subject in result files [default: its version]
     #[arg(long, value_name = "TEXT")]
     pub label: Option<String>,
-    /// Write the result files to this folder
+    /// A name for this machine in result files [default: its host name]
+    #[arg(long, value_name = "NAME")]
+    pub host: Option<String>,
+    /// Write the result files to this folder. A gate that was begun there is resumed
     #[arg(long, value_name = "DIR")]
     pub out: Option<PathBuf>,
+    /// Like --out, with a folder inside this one that is named for host, device and label
+    #[arg(long, value_name = "DIR", conflicts_with = "out")]
+    pub out_in: Option<PathBuf>,
+}
+
+/// How verdicts become an exit code.
+#[derive(Args)]
+pub struct Judging {
+    /// Make any no-evidence verdict or rerouted case inconclusive
+    #[arg(long)]
+    pub strict: bool,
+    /// Known failures that the exit code ignores
+    #[arg(long, value_name = "FILE")]
+    waivers: Option<PathBuf>,
+}
+
+impl Judging {
+    pub fn waivers(&self) -> Result<Waivers> {
+        Ok(self.waivers.as_deref().map(Waivers::read).transpose()?.unwrap_or_default())
+    }
 }
 
 /// Which cases to run.
@@ -94,7 +118,7 @@ pub fn resolve(cases: Vec<Case>, types: &[WeightType]) -> Result<Vec<Case>> {
     for mut case in cases {
         let typed = case.to_string();
         case.shape.resolve(types).with_context(|| format!("case '{}'", excerpt(&typed)))?;
-        match shapes.insert(case.to_string(), case.shape.clone()) {
+        match shapes.insert(case.to_string().to_lowercase(), case.shape.clone()) {
             Some(other) => ensure!(other == case.shape, "two cases are named '{case}': {other} and {}", case.shape),
             None => distinct.push(case),
         }

@@ -54,24 +54,7 @@ impl Rules {
                 }
             }
         }
-        // A control for one buffer overrides one for both, in whichever order they come.
-        let (single, both): (Vec<_>, Vec<_>) =
-            controls.iter().partition(|text| text.contains('=') && !Path::new(text).exists());
-        ensure!(both.len() < 2, "--control is given twice for both buffers; use BUFFER=VARIANT");
-        let mut named = [both.first().map(|text| text.as_str()); 2];
-        let mut seen = [false; 2];
-        for (buffer, variant) in single.iter().filter_map(|text| text.split_once('=')) {
-            let Ok(buffer) = buffer.trim().parse::<Buffer>() else {
-                bail!(
-                    "--control names no buffer '{}'; {}",
-                    excerpt(buffer),
-                    alternatives(buffer, Buffer::ALL.map(Buffer::name))
-                );
-            };
-            ensure!(!std::mem::replace(&mut seen[buffer as usize], true), "--control is given twice for {buffer}");
-            named[buffer as usize] = Some(variant.trim());
-        }
-        for (control, argument) in rules.controls.iter_mut().zip(named) {
+        for (control, argument) in rules.controls.iter_mut().zip(controls_by_buffer(controls)?) {
             let Some(argument) = argument else { continue };
             let mut loaded = load(argument, &rules.variants)?;
             ensure!(loaded.len() == 1, "a control is one variant, and '{argument}' is {}", loaded.len());
@@ -109,4 +92,26 @@ pub fn facts<'a>(shape: &Shape, tile: Tile, configured: &'a [Tile], built: [i64;
 /// A variant's padding of each buffer, rounded down to its step.
 pub fn padding(variant: &Variant, facts: &Facts) -> Result<[i64; 2], padgate_variants::Error> {
     variant.padding(facts).map(|bytes| Buffer::ALL.map(|buffer| buffer.round_down(bytes[buffer as usize])))
+}
+
+/// What the arguments of `--control` name for each buffer.
+pub fn controls_by_buffer(controls: &[String]) -> Result<[Option<&str>; 2]> {
+    // A control for one buffer overrides one for both, in whichever order they come.
+    let (single, both): (Vec<_>, Vec<_>) =
+        controls.iter().partition(|text| text.contains('=') && !Path::new(text).exists());
+    ensure!(both.len() < 2, "--control is given twice for both buffers; use BUFFER=VARIANT");
+    let mut named = [both.first().map(|text| text.as_str()); 2];
+    let mut seen = [false; 2];
+    for (buffer, variant) in single.iter().filter_map(|text| text.split_once('=')) {
+        let Ok(buffer) = buffer.trim().parse::<Buffer>() else {
+            bail!(
+                "--control names no buffer '{}'; {}",
+                excerpt(buffer),
+                alternatives(buffer, Buffer::ALL.map(Buffer::name))
+            );
+        };
+        ensure!(!std::mem::replace(&mut seen[buffer as usize], true), "--control is given twice for {buffer}");
+        named[buffer as usize] = Some(variant.trim());
+    }
+    Ok(named)
 }

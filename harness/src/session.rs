@@ -8,9 +8,10 @@ use std::time::Duration;
 use anyhow::{Result, bail, ensure};
 use padgate_cases::{Case, Shape};
 use padgate_devices::{DeviceName, DeviceOptions, Room};
-use padgate_results::{DeviceRecord, FORMAT, Host, Plan, SubjectRecord};
+use padgate_results::{DeviceRecord, FORMAT, Folder, Host, Plan, Run, SubjectRecord};
 
 use crate::options::{Destination, Target};
+use crate::output;
 use crate::subject::SubjectFiles;
 use crate::supervisor::{Ending, Worker};
 use crate::worker::protocol::{Assignment, Description, Reply, Request};
@@ -174,19 +175,32 @@ impl Session {
             .fold("padgate gate".to_owned(), |command, option| command + &option)
     }
 
-    pub fn host(&self, destination: &Destination, plan: Option<Plan>) -> Result<Host> {
+    /// The result folder, if one was asked for, and the runs that it already has for each case of the plan.
+    pub fn folder(&self, destination: &Destination, plan: Option<Plan>) -> Result<Option<(Folder, Vec<Vec<Run>>)>> {
+        let Some(given) = destination.out.as_ref().or(destination.out_in.as_ref()) else { return Ok(None) };
+        let host = self.host(destination, plan)?;
+        let path = if destination.out.is_some() { given.clone() } else { given.join(host.folder_name()) };
+        let opened = Folder::open(&path, &host)?;
+        if destination.out.is_none() {
+            output::note(format_args!("results go to {}", path.display()));
+        }
+        Ok(Some(opened))
+    }
+
+    fn host(&self, destination: &Destination, plan: Option<Plan>) -> Result<Host> {
         let Description { version, properties, .. } = self.description.clone();
         let variables = std::env::vars_os()
             .map(|(name, value)| (name.to_string_lossy().into_owned(), value.to_string_lossy().into_owned()));
         let arguments = std::env::args_os().skip(1).map(|argument| argument.to_string_lossy().into_owned());
         Ok(Host {
             format: FORMAT,
-            host: nix::unistd::gethostname()?.to_string_lossy().into_owned(),
+            host: destination.host.clone().unwrap_or(nix::unistd::gethostname()?.to_string_lossy().into_owned()),
             device: DeviceRecord {
                 name: self.device_label(),
                 emulated: properties.emulated,
                 uuid: properties.uuid.filter(|_| !properties.emulated),
                 model: properties.model,
+                architecture: properties.architecture,
                 sms: properties.sms,
             },
             driver: properties.driver,

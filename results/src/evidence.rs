@@ -6,14 +6,14 @@ use crate::{Buffer, Mode, Outcome, Role, Run, UNKNOWN_BUFFER, may_cut_data};
 
 pub struct Evidence<'a> {
     runs: &'a [Run],
-    /// The last run that lists the variants, and so the best informed.
+    /// Of the runs that list the variants, the last that has their paddings, or else the last.
     pub plan: &'a Run,
     pub shape: Shape,
 }
 
 impl<'a> Evidence<'a> {
     pub fn new(runs: &'a [Run]) -> Option<Self> {
-        let plan = runs.iter().rfind(|run| !run.variants.0.is_empty())?;
+        let plan = runs.iter().filter(|run| !run.variants.0.is_empty()).max_by_key(|run| run.tile.is_some())?;
         Some(Self { runs, plan, shape: plan.shape.parse().ok()? })
     }
 

@@ -3,12 +3,14 @@
 use padgate_cases::Layout;
 use padgate_cases::text::grouped;
 use serde::Serialize;
+use strum::EnumString;
 
 use crate::evidence::Evidence;
 use crate::{Buffer, Mode, Outcome, Run};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, EnumString)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case", ascii_case_insensitive)]
 pub enum Kind {
     #[default]
     Fault,
@@ -49,11 +51,9 @@ pub fn findings(runs: &[Run], device: &str, repeat: &dyn Fn(Option<&str>) -> Str
     let mut found = Vec::from_iter(
         evidence.with_outcome(Outcome::WrongResult).map(|run| finding(run, Kind::WrongResult, "dst", None)),
     );
-    for run in runs.iter().filter(|run| run.is_stray_fault()) {
-        if found.iter().all(|known| known.buffer != run.fault_buffer) {
-            let variant = (run.mode != Mode::Stock && run.role == crate::Role::Subject).then_some(run.variant.as_str());
-            found.push(finding(run, Kind::Fault, &run.fault_buffer, variant));
-        }
+    for run in stray_faults(runs) {
+        let variant = (run.mode != Mode::Stock && run.role == crate::Role::Subject).then_some(run.variant.as_str());
+        found.push(finding(run, Kind::Fault, &run.fault_buffer, variant));
     }
     for (variant, padding) in &evidence.plan.variants.0 {
         for &buffer in Buffer::of(&evidence.shape) {
@@ -92,4 +92,10 @@ fn circumstances(evidence: &Evidence, run: &Run, device: &str) -> String {
         )
     });
     format!("{}on {device}{}", place.unwrap_or_default(), tile.unwrap_or_default())
+}
+
+/// The first fault on each buffer that no rule padded.
+pub fn stray_faults(runs: &[Run]) -> impl Iterator<Item = &Run> {
+    let mut buffers = std::collections::HashSet::new();
+    runs.iter().filter(move |run| run.is_stray_fault() && buffers.insert(&run.fault_buffer))
 }

@@ -5,16 +5,19 @@ use std::str::FromStr;
 
 use padgate_cases::{Layout, Routing};
 use serde::{Deserialize, Serialize};
+use strum::EnumString;
 
 use crate::Buffer;
+use crate::tsv::by_name;
 
 /// The route that the gate judges.
 pub const MMQ: &str = "MMQ";
 /// The `fault_buffer` of a fault that a GPU gave no address for, when more than one guard was close.
 pub const UNKNOWN_BUFFER: &str = "unknown";
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, EnumString)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case", ascii_case_insensitive)]
 pub enum Mode {
     GuardSrc1,
     GuardIdsDst,
@@ -34,8 +37,9 @@ impl Mode {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, EnumString)]
 #[serde(rename_all = "lowercase")]
+#[strum(ascii_case_insensitive)]
 pub enum Role {
     #[default]
     Probe,
@@ -43,8 +47,9 @@ pub enum Role {
     Control,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, EnumString)]
 #[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case", ascii_case_insensitive)]
 pub enum Outcome {
     /// It ended and matched the reference.
     Clean,
@@ -92,14 +97,18 @@ impl TryFrom<String> for Paddings {
 pub struct Run {
     pub case: String,
     pub variant: String,
+    #[serde(deserialize_with = "by_name")]
     pub mode: Mode,
     pub rep: u32,
     pub passed: u8,
     pub illegal_access: u8,
     pub memcheck_errors: Option<u64>,
+    #[serde(deserialize_with = "by_name")]
     pub role: Role,
+    #[serde(deserialize_with = "by_name")]
     pub outcome: Outcome,
     pub seed: u64,
+    #[serde(deserialize_with = "by_name")]
     pub routing: Routing,
     pub nmse: Option<f32>,
     /// The kernel that was running when the run ended, or else the matmul's.
@@ -108,6 +117,7 @@ pub struct Run {
     /// `None` is ample.
     pub src1_pad_bytes: Option<i64>,
     pub ids_dst_pad_bytes: Option<i64>,
+    #[serde(deserialize_with = "by_name")]
     pub layout: Layout,
     pub column_error: Option<f32>,
     /// `read` or `write`, for a fault that the device can say it of.
@@ -129,6 +139,8 @@ pub struct Run {
     pub variants: Paddings,
     /// Why the outcome is not `clean`.
     pub detail: String,
+    /// 1 if the gate has no more runs to make of this case. It is last, so that a torn row lacks it.
+    pub ends_case: u8,
 }
 
 impl Run {
@@ -161,4 +173,13 @@ impl Run {
         self.outcome == Outcome::Fault
             && Buffer::from_str(&self.fault_buffer).ok().and_then(|b| self.padding(b)).is_none()
     }
+}
+
+/// Whether these runs of one case leave nothing for a resumed gate to do. A case that was `not-run` is tried again.
+pub fn is_complete(runs: &[Run]) -> bool {
+    runs.last().is_some_and(|last| match last.outcome {
+        Outcome::Rerouted | Outcome::WrongResult => true,
+        Outcome::NotRun => false,
+        Outcome::Clean | Outcome::Fault => last.ends_case == 1,
+    })
 }

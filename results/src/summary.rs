@@ -5,7 +5,7 @@ use std::fmt;
 
 use strum::VariantArray;
 
-use crate::{Judgement, MMQ, Verdict};
+use crate::{Buffer, Judgement, Kind, MMQ, Verdict, Waivers, escape};
 
 /// The exit code of every command.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -16,7 +16,36 @@ pub enum Exit {
     Inconclusive = 3,
 }
 
-type Counts = [usize; Verdict::VARIANTS.len()];
+/// As much of a verdict as counts and waivers need.
+#[derive(Clone, Copy)]
+pub struct Counted<'a> {
+    pub case: &'a str,
+    pub variant: &'a str,
+    pub buffer: Buffer,
+    pub device: &'a str,
+    pub route: &'a str,
+    pub verdict: Verdict,
+    pub failure: Option<Kind>,
+}
+
+impl Judgement {
+    pub fn counted(&self) -> Counted<'_> {
+        let Self { case, variant, device, route, .. } = self;
+        Counted { case, variant, buffer: self.buffer, device, route, verdict: self.verdict, failure: self.failure }
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+struct Counts {
+    verdicts: [usize; Verdict::VARIANTS.len()],
+    waived: usize,
+}
+
+impl Counts {
+    fn of(&self, verdict: Verdict) -> usize {
+        self.verdicts[verdict as usize]
+    }
+}
 
 pub struct Summary {
     by_route: BTreeMap<String, Counts>,
@@ -27,53 +56,75 @@ pub struct Summary {
 }
 
 impl Summary {
-    pub fn new<'a>(judgements: impl Iterator<Item = &'a Judgement>, findings: usize, strict: bool) -> Self {
-        let (mut by_route, mut total) = (BTreeMap::<String, Counts>::new(), Counts::default());
+    /// `strays` counts the faults that no verdict speaks of.
+    pub fn new<'a>(
+        verdicts: impl Iterator<Item = Counted<'a>>,
+        strays: usize,
+        waivers: &Waivers,
+        strict: bool,
+    ) -> Self {
+        let (mut by_route, mut total) = (BTreeMap::<&str, Counts>::new(), Counts::default());
         let (mut passed, mut unproven) = (BTreeSet::new(), BTreeSet::new());
-        for Judgement { route, verdict, variant, buffer, .. } in judgements {
-            by_route.entry(route.clone()).or_default()[*verdict as usize] += 1;
-            total[*verdict as usize] += 1;
-            match verdict {
-                Verdict::Pass => passed.insert((variant, buffer)),
-                Verdict::NoEvidence => unproven.insert((variant, buffer)),
-                _ => false,
-            };
+        let (mut used_waivers, mut passing_waivers) = (BTreeSet::new(), BTreeSet::new());
+        for counted @ Counted { route, verdict, variant, buffer, .. } in verdicts {
+            let accepting: Vec<_> =
+                waivers.about(&counted).filter(|&number| waivers.accepts(number, &counted)).collect();
+            for counts in [by_route.entry(route).or_default(), &mut total] {
+                counts.verdicts[verdict as usize] += 1;
+                counts.waived += usize::from(!accepting.is_empty());
+            }
+            used_waivers.extend(accepting);
+            if verdict == Verdict::Pass {
+                passed.insert((variant, buffer));
+                passing_waivers.extend(waivers.about(&counted));
+            } else if verdict == Verdict::NoEvidence {
+                unproven.insert((variant, buffer));
+            }
         }
-        let has = |verdict: Verdict| total[verdict as usize] > 0;
         let rerouted = by_route
             .iter()
-            .any(|(route, counts)| !route.is_empty() && route != MMQ && counts[Verdict::NotApplicable as usize] > 0);
-        let doubt = if has(Verdict::NotRun) {
+            .any(|(&route, counts)| !["", MMQ, "imported"].contains(&route) && counts.of(Verdict::NotApplicable) > 0);
+        let doubt = if total.of(Verdict::NotRun) > 0 {
             Some("some verdicts are not-run".to_owned())
-        } else if !has(Verdict::Pass) {
+        } else if 2 * total.waived > total.verdicts.iter().sum() {
+            Some("more than half of the verdicts are waived".to_owned())
+        } else if total.of(Verdict::Pass) == 0 {
             Some("nothing passed".to_owned())
         } else if let Some((variant, buffer)) = unproven.difference(&passed).next() {
-            Some(format!("no case gave evidence for {variant} on {buffer}"))
-        } else if strict && has(Verdict::NoEvidence) {
+            Some(format!("no case gave evidence for {} on {buffer}", escape::line(variant)))
+        } else if strict && total.of(Verdict::NoEvidence) > 0 {
             Some("some verdicts are no-evidence, and the gate is strict".to_owned())
         } else {
             (strict && rerouted).then(|| "some cases are rerouted, and the gate is strict".to_owned())
         };
+        let stale: Vec<_> = passing_waivers.difference(&used_waivers).map(|&number| waivers.name(number)).collect();
         let (exit, conclusion) = match doubt {
-            _ if has(Verdict::Fail) || findings > 0 => (Exit::Failed, "failed".to_owned()),
+            _ if !stale.is_empty() => {
+                (Exit::Failed, format!("failed: remove the waivers of what now passes: {}", stale.join("; ")))
+            }
+            _ if total.of(Verdict::Fail) > total.waived || strays > 0 => (Exit::Failed, "failed".to_owned()),
             Some(doubt) => (Exit::Inconclusive, format!("inconclusive: {doubt}")),
             None => (Exit::Passed, "passed".to_owned()),
         };
+        let by_route = by_route.into_iter().map(|(route, counts)| (escape::line(route).into_owned(), counts)).collect();
         Self { by_route, total, exit, conclusion }
+    }
+}
+
+impl fmt::Display for Counts {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let each: Vec<_> = Verdict::VARIANTS.iter().map(|&verdict| format!("{} {verdict}", self.of(verdict))).collect();
+        let waived = if self.waived > 0 { format!(" ({} waived)", self.waived) } else { String::new() };
+        write!(f, "{} verdicts{waived}: {}", self.verdicts.iter().sum::<usize>(), each.join(", "))
     }
 }
 
 impl fmt::Display for Summary {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let line = |counts: &Counts| {
-            let each: Vec<_> =
-                Verdict::VARIANTS.iter().zip(counts).map(|(verdict, count)| format!("{count} {verdict}")).collect();
-            format!("{} verdicts: {}", counts.iter().sum::<usize>(), each.join(", "))
-        };
-        writeln!(f, "{}", line(&self.total))?;
+        writeln!(f, "{}", self.total)?;
         for (route, counts) in &self.by_route {
-            writeln!(f, "  {}: {}", if route.is_empty() { "no route" } else { route }, line(counts))?;
+            writeln!(f, "  {}: {counts}", if route.is_empty() { "no route" } else { route })?;
         }
-        Ok(())
+        write!(f, "gate {}", self.conclusion)
     }
 }

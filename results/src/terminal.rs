@@ -20,10 +20,19 @@ pub fn table(header: &[&str], numbers: std::ops::Range<usize>, rows: impl IntoIt
 
 pub fn verdicts(judgements: &[Judgement]) -> String {
     let row = |j: &Judgement| {
-        let names = [j.case.clone(), j.variant.clone(), j.buffer.to_string(), j.verdict.to_string()];
+        let names = [
+            j.case.clone(),
+            j.variant.clone(),
+            j.buffer.to_string(),
+            format!("{}{}", j.verdict, if j.waived.is_empty() { "" } else { " (waived)" }),
+        ];
         let numbers = [j.data_bytes, j.pad_bytes, j.reach_bytes, j.control_pad_bytes, j.tile.map(i64::from)];
         let numbers = numbers.map(|number| number.map_or("-".to_owned(), grouped));
-        names.into_iter().chain(numbers).chain([j.reason.clone()]).collect()
+        names
+            .into_iter()
+            .chain(numbers)
+            .chain([if j.waived.is_empty() { j.reason.clone() } else { format!("{}. Waived: {}", j.reason, j.waived) }])
+            .collect()
     };
     let header = ["case", "variant", "buffer", "verdict", "data", "padding", "reach", "control", "tile", "reason"];
     table(&header, 4..9, judgements.iter().map(row))

@@ -5,7 +5,7 @@ use serde::Serialize;
 use strum::{Display, VariantArray};
 
 use crate::evidence::Evidence;
-use crate::{Buffer, Outcome, Run};
+use crate::{Buffer, Kind, Outcome, Run};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Display, VariantArray)]
 #[serde(rename_all = "kebab-case")]
@@ -38,6 +38,10 @@ pub struct Judgement {
     pub reason: String,
     /// Empty if the case never got as far as a launch.
     pub route: String,
+    /// What a `fail` is for.
+    pub failure: Option<Kind>,
+    /// The reason for which it is waived, if it is.
+    pub waived: String,
 }
 
 /// The verdict on each variant and buffer of one case, from its runs in order.
@@ -62,6 +66,9 @@ pub fn judge(runs: &[Run], device: &str) -> Vec<Judgement> {
             device: device.to_owned(),
             reason,
             route: plan.route.clone(),
+            failure: (verdict == Verdict::Fail)
+                .then(|| evidence.with_outcome(Outcome::WrongResult).map_or(Kind::Fault, |_| Kind::WrongResult)),
+            waived: String::new(),
         }
     };
     pairs.map(judgement).collect()

@@ -1,6 +1,6 @@
 use padgate_cases::{Layout, Routing};
 use padgate_results::Verdict::{Fail, NoEvidence, NotApplicable, NotRun, Pass};
-use padgate_results::{Exit, Judgement, Mode, Outcome, Paddings, Role, Run, Summary, Verdict, judge};
+use padgate_results::{Exit, Judgement, Mode, Outcome, Paddings, Role, Run, Summary, Verdict, Waivers, judge};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
@@ -97,7 +97,13 @@ fn the_exit_code_follows_the_contract() {
             verdict,
             ..Judgement::default()
         };
-        Summary::new(verdicts.iter().map(row).collect::<Vec<_>>().iter(), findings, strict).exit
+        Summary::new(
+            verdicts.iter().map(row).collect::<Vec<_>>().iter().map(Judgement::counted),
+            findings,
+            &Waivers::default(),
+            strict,
+        )
+        .exit
     };
     let pass = ("a", "MMQ", Pass);
     for (other, lenient, strict) in [

@@ -1,5 +1,6 @@
 //! Learns which kernel each host stub stands for, as the backend registers them.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
@@ -53,6 +54,20 @@ pub fn emulated_hooks() -> Vec<Hook> {
 }
 
 pub fn kernel(function: usize) -> &'static Kernel {
+    thread_local! {
+        /// The few kernels that a sweep launches over and over.
+        static RECENT: [Cell<Option<(usize, &'static Kernel)>>; 31] = const { [const { Cell::new(None) }; 31] };
+    }
+    RECENT.with(|recent| {
+        let place = &recent[function % recent.len()];
+        let kernel =
+            place.get().filter(|(known, _)| *known == function).map_or_else(|| look_up(function), |(_, kernel)| kernel);
+        place.set(Some((function, kernel)));
+        kernel
+    })
+}
+
+fn look_up(function: usize) -> &'static Kernel {
     let registered = kernels().get(&function).copied();
     let registered =
         registered.unwrap_or_else(|| stop("the build launched a kernel that it never registered".to_owned()));

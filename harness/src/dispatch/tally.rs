@@ -79,7 +79,7 @@ impl Count {
         self.worst_bytes = self.worst_bytes.max(other.worst_bytes);
         self.types.extend(other.types);
         self.candidates.extend(other.candidates);
-        self.candidates.sort_by_cached_key(|shape| (cost(shape), shape.to_string()));
+        self.candidates.sort_by_key(cost);
         self.candidates.truncate(CANDIDATES);
         for (n_used, more) in other.tokens {
             let runs = self.tokens.entry(n_used).or_default();

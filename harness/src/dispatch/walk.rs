@@ -1,7 +1,8 @@
 //! Dispatches each shape of a space in turn.
 
+use std::cell::RefCell;
 use std::ops::{ControlFlow, RangeInclusive};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use padgate_cases::{Experts, Shape, Subject, SubjectError};
 use padgate_devices::{Event, Mode, Rig, Setup, Signature};
@@ -47,25 +48,22 @@ pub struct Pattern {
     scratch: (usize, u64),
 }
 
-/// Where the Rig's events go in a worker while it dispatches. At other times they go to the supervisor.
-#[derive(Clone, Default)]
-pub struct Capture(Arc<Mutex<Option<Observation>>>);
+thread_local! {
+    /// Where the Rig's events go while this thread walks a space.
+    static CAPTURED: RefCell<Option<Observation>> = const { RefCell::new(None) };
+}
 
-impl Capture {
-    fn lock(&self) -> MutexGuard<'_, Option<Observation>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    /// Gives the event back if it is for the supervisor.
-    pub fn offer(&self, event: Event) -> Option<Event> {
-        match &mut *self.lock() {
+/// Gives the event back if it is for the supervisor.
+pub fn capture(event: Event) -> Option<Event> {
+    CAPTURED.with_borrow_mut(|captured| {
+        match captured {
             Some(seen) if !matches!(event, Event::Waiting { .. } | Event::Faulted | Event::Stopped { .. }) => {
                 seen.add(event)
             }
             _ => return Some(event),
         }
         None
-    }
+    })
 }
 
 /// One shape that goes to MMQ.
@@ -81,7 +79,6 @@ pub struct Dispatched<'a> {
 pub struct Walker<'a> {
     pub subject: &'a dyn Subject,
     pub rig: &'a Rig,
-    pub capture: &'a Capture,
 }
 
 /// Tells patterns apart without reading any name.
@@ -95,9 +92,9 @@ impl Walker<'_> {
         start: Position,
         visit: impl FnMut(Dispatched) -> Result<ControlFlow<()>, SubjectError>,
     ) -> Result<u64, SubjectError> {
-        *self.capture.lock() = Some(Observation::default());
+        CAPTURED.set(Some(Observation::default()));
         let rerouted = self.walk_rows(space, start, visit);
-        *self.capture.lock() = None;
+        CAPTURED.set(None);
         rerouted
     }
 
@@ -118,8 +115,7 @@ impl Walker<'_> {
                 shape.n = n;
                 self.rig.renumber_scratch();
                 dispatch(&shape)?;
-                let mut guard = self.capture.lock();
-                let seen = guard.get_or_insert_default();
+                let mut seen = CAPTURED.take().unwrap_or_default();
                 if let Some(matmul) = seen.matmul() {
                     let quantise = seen.launches.iter().find(|launch| launch.is_quantise());
                     let (fix_up, scratch) =
@@ -140,7 +136,7 @@ impl Walker<'_> {
                             other.insert((fingerprint, Pattern { used, tile, quantise, scratch }))
                         }
                     };
-                    if visit(Dispatched { position: Position { row, n }, shape: &shape, seen, pattern, is_new })?
+                    if visit(Dispatched { position: Position { row, n }, shape: &shape, seen: &seen, pattern, is_new })?
                         .is_break()
                     {
                         return Ok(rerouted);
@@ -149,6 +145,7 @@ impl Walker<'_> {
                     rerouted += 1;
                 }
                 seen.clear();
+                CAPTURED.set(Some(seen));
             }
         }
         Ok(rerouted)

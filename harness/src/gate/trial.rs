@@ -8,7 +8,7 @@ use padgate_devices::{Guards, Mode, Size};
 use padgate_results::{self as results, Buffer, MMQ, Outcome, Paddings, Role, Run, UNKNOWN_BUFFER};
 
 use super::runner::{Attempt, Halt, Runner};
-use super::{Gate, fault};
+use super::{Gate, Measurement, fault};
 use crate::probe::{FILLS, Probe, ample_bytes};
 use crate::supervisor::Worker;
 use crate::{rules, search};
@@ -29,7 +29,7 @@ pub fn run(gate: &Gate, worker: &mut Worker, case: &Case) -> Result<Vec<Run>> {
 }
 
 /// On the emulator the trace gives the reaches. A GPU needs the search.
-pub fn measure(gate: &Gate, worker: &mut Worker, case: &Case) -> Result<Result<(Probe, Padding), String>> {
+pub fn measure(gate: &Gate, worker: &mut Worker, case: &Case) -> Result<Measurement> {
     let mut runner = Runner { gate, case, worker, runs: Vec::new() };
     let measured = Trial::begin(&mut runner).and_then(|mut trial| {
         let traced = Buffer::ALL.map(|buffer| trial.probe.traced_reach(buffer, trial.layouts[buffer as usize][0]));
@@ -291,11 +291,13 @@ impl<'a, 'b> Trial<'a, 'b> {
         let holding =
             holding.into_iter().flat_map(|(variant, padding)| (1..=reps).map(move |rep| (variant, padding, rep)));
         let short = short.into_iter().map(|((buffer, padding), variant)| (variant, only(buffer, padding), 1));
-        for (variant, padding, rep) in holding.chain(short) {
+        let mut runs = holding.chain(short).peekable();
+        while let Some((variant, padding, rep)) = runs.next() {
+            let ends_case = u8::from(runs.peek().is_none() && self.runner.gate.session.is_emulated());
             let (name, layout): (&String, _) =
                 (&rules.variants[variant as usize].name, self.layouts[usize::from(padding[0].is_none())][0]);
             self.guarded(layout, padding, |_, row| {
-                (row.variant, row.role, row.rep) = (name.clone(), Role::Subject, rep)
+                (row.variant, row.role, row.rep, row.ends_case) = (name.clone(), Role::Subject, rep, ends_case)
             })?;
         }
         Ok(())
@@ -310,6 +312,6 @@ impl<'a, 'b> Trial<'a, 'b> {
             fault::attribute(&mut attempt, None);
             attempt.row.detail += ", with the subject's own pool";
         }
-        self.runner.record(attempt.row).map(drop)
+        self.runner.record(Run { ends_case: 1, ..attempt.row }).map(drop)
     }
 }

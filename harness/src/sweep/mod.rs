@@ -6,14 +6,13 @@ mod space;
 mod summary;
 
 use std::collections::BTreeSet;
-use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use clap::Args;
 use padgate_cases::text::grouped;
 use padgate_cases::{Case, Routing};
-use padgate_results::{Buffer, Exit, Folder, Kind};
+use padgate_results::{Buffer, Exit, Kind};
 use summary::Row;
 
 use crate::coverage::Coverage;
@@ -55,18 +54,22 @@ struct Total {
     dispatching: Duration,
 }
 
+impl Total {
+    fn merge(mut self, other: Self) -> Self {
+        self.tally.merge(other.tally);
+        self.kernels.extend(other.kernels);
+        self.doubts.extend(other.doubts);
+        Self { dispatching: self.dispatching + other.dispatching, ..self }
+    }
+}
+
 pub fn command(options: &Options) -> Result<Exit> {
     let (ops, rules) = (options.ranges.ops()?, Rules::new(&options.variants, &[])?);
     let session = Session::open(&options.target)?;
     let spaces = options.ranges.spaces(&session, &ops)?;
     let kinds = spaces.iter().flat_map(|space| space.ms.iter().map(|&m| (space.weight_type.as_str(), m)));
     let configured = Configured::learn(&session, kinds.filter(|_| rules.need_configured_tiles()))?;
-    let folder = options
-        .destination
-        .out
-        .as_ref()
-        .map(|path| anyhow::Ok(Folder::create(path, &session.host(&options.destination, None)?)?));
-    let folder = folder.transpose()?;
+    let folder = session.folder(&options.destination, None)?.map(|(folder, _)| folder);
     output::print(session.heading())?;
     if !session.is_emulated() {
         output::print(
@@ -83,14 +86,14 @@ pub fn command(options: &Options) -> Result<Exit> {
         reps: 1,
         folder: folder.as_ref(),
     };
-    let (total, progress) = (Mutex::new(Total::default()), output::progress(spaces.len(), "types"));
-    session.in_parallel(&spaces, |worker, space| {
+    let progress = output::progress(spaces.len(), "types");
+    let totals = session.in_parallel(&spaces, |worker, space| {
         progress.set_message(space.weight_type.clone());
-        sweep(&gate, worker, space, &total).map(|()| progress.inc(1))
+        sweep(&gate, worker, space).inspect(|_| progress.inc(1))
     })?;
     drop(progress);
     let Total { mut tally, mut kernels, mut doubts, dispatching } =
-        total.into_inner().unwrap_or_else(PoisonError::into_inner);
+        totals.into_iter().fold(Total::default(), Total::merge);
     tally.counts.resize(rules.variants.len(), Default::default());
     kernels.sort();
 
@@ -138,8 +141,8 @@ pub fn command(options: &Options) -> Result<Exit> {
 }
 
 /// Tallies one type and `k`, and measures each pattern when it is first met.
-fn sweep(gate: &Gate, worker: &mut Worker, space: &Space, total: &Mutex<Total>) -> Result<()> {
-    let (total, session) = (|| total.lock().unwrap_or_else(PoisonError::into_inner), gate.session);
+fn sweep(gate: &Gate, worker: &mut Worker, space: &Space) -> Result<Total> {
+    let (mut total, session) = (Total::default(), gate.session);
     let catalogue = survey::catalogue(session, worker, &space.weight_type, space.k).unwrap_or_default();
     let shapes = space.ops.len() as u64 * space.ns.iter().map(|range| range.end() - range.start() + 1).sum::<u64>();
     let mut models = Vec::new();
@@ -160,17 +163,12 @@ fn sweep(gate: &Gate, worker: &mut Worker, space: &Space, total: &Mutex<Total>) 
                 Ok(Reply::Tally(tally, unknown)) => (tally, unknown),
                 Ok(_) => bail!("a worker gave the wrong reply"),
                 Err(ending) => {
-                    total().doubts.push(format!(
-                        "{} with m={m}, k={}: {}",
-                        space.weight_type,
-                        space.k,
-                        ending.reason()
-                    ));
+                    total.doubts.push(format!("{} with m={m}, k={}: {}", space.weight_type, space.k, ending.reason()));
                     break;
                 }
             };
-            total().tally.merge(tally);
-            total().dispatching += began.elapsed();
+            total.tally.merge(tally);
+            total.dispatching += began.elapsed();
             if let Some((position, met)) = unknown {
                 let entry = catalogue
                     .iter()
@@ -179,13 +177,13 @@ fn sweep(gate: &Gate, worker: &mut Worker, space: &Space, total: &Mutex<Total>) 
                     .min_by_key(|entry| entry.rank());
                 let entry = entry.unwrap_or(&met);
                 let model = measure::model(gate, worker, entry)?;
-                total().kernels.push(Coverage::new(&entry.pattern.used, &entry.shape, model.clone().err()));
+                total.kernels.push(Coverage::new(&entry.pattern.used, &entry.shape, model.clone().err()));
                 models.push((entry.pattern.clone(), model.ok()));
                 next = Some(position);
             }
         }
     }
-    Ok(())
+    Ok(total)
 }
 
 /// Gates the smallest short shapes with one variant, until one faults on `buffer`.

@@ -20,7 +20,7 @@ use protocol::{Assignment, Description, Message, Reply, Request, RunRequest};
 
 use crate::dispatch::catalogue::catalogue;
 use crate::dispatch::tally::tally;
-use crate::dispatch::walk::{Capture, Walker};
+use crate::dispatch::walk::{Walker, capture};
 
 /// A palette that takes longer to make is worth passing on to later workers.
 const SLOW_PALETTE: Duration = Duration::from_millis(20);
@@ -57,7 +57,7 @@ struct Prepared {
 struct Server {
     rig: Rig,
     subject: Box<dyn Subject>,
-    capture: Capture,
+
     prepared: Option<Prepared>,
 }
 
@@ -106,15 +106,14 @@ impl Server {
             .use_current_thread()
             .build_global()
             .map_err(|error| anyhow!(error))?;
-        let capture = Capture::default();
-        let diverted = capture.clone();
-        let report = move |event| diverted.offer(event).into_iter().for_each(|event| pipe.send(&Message::Event(event)));
+
+        let report = move |event| capture(event).into_iter().for_each(|event| pipe.send(&Message::Event(event)));
         let rig = Rig::open(options, report).with_context(|| format!("cannot use {}", options.device))?;
-        Ok(Self { subject: assignment.subject.load(&rig)?, rig, capture, prepared: None })
+        Ok(Self { subject: assignment.subject.load(&rig)?, rig, prepared: None })
     }
 
     fn answer(&mut self, request: Request) -> Result<Reply, SubjectError> {
-        let walker = Walker { subject: &*self.subject, rig: &self.rig, capture: &self.capture };
+        let walker = Walker { subject: &*self.subject, rig: &self.rig };
         Ok(match request {
             Request::Describe => Reply::Description(Description {
                 version: self.subject.version(),

@@ -4,5 +4,10 @@
 mod common;
 mod gate;
 mod gpus;
+mod hosts;
+mod register;
+mod report;
+mod resume;
+mod sweep;
 mod usage;
 mod workers;

@@ -62,6 +62,16 @@ pub fn finish(mut command: Command, arguments: &str) -> Finished {
     Finished::new(output, folder)
 }
 
+/// Runs a command as it is given, in a folder that outlives it.
+pub fn run_in(folder: &Path, arguments: &str) -> Finished {
+    let output = padgate().args(shlex::split(arguments).unwrap()).current_dir(folder).output().unwrap();
+    Finished::new(output, TempDir::new().unwrap())
+}
+
+pub fn sweep(arguments: &str) -> Finished {
+    finish(padgate(), &format!("sweep {arguments}"))
+}
+
 pub fn gate(arguments: &str) -> Finished {
     finish(padgate(), &format!("gate {arguments}"))
 }
