@@ -6,8 +6,10 @@
 use std::arch::asm;
 use std::ops::Range;
 
-use crate::lanes::{LANES, Words, each, members};
+use crate::VectorUnit;
+use crate::lanes::{LANES, Words, each, members, pin};
 use crate::stop::{Step, Stop};
+use crate::warp::split;
 
 /// Addresses that a kernel may try: a buffer together with its guards.
 pub type Region = Range<u64>;
@@ -42,8 +44,10 @@ pub struct Access {
 }
 
 /// Lanes' addresses that [`Global::locate`] has checked for accesses of `size` bytes.
+#[derive(Default)]
+#[repr(C, align(64))]
 pub(crate) struct Located {
-    /// Invariant: each lies in a region, or in a table if `write` is false. An inactive lane repeats an active one's.
+    /// Invariant: each, with the `size` bytes from it, lies in a region, or in a table if `write` is false. An inactive lane repeats an active one's.
     addresses: [u64; LANES],
     size: u32,
     write: bool,
@@ -58,33 +62,58 @@ pub(crate) struct Global {
     pub furthest: Vec<Option<Access>>,
     pub block: u64,
     pub first_thread: u32,
+    /// From the last call of [`Global::locate`] that succeeded.
+    pub located: Located,
 }
 
 impl Global {
     /// The kernel that owns `tables` outlives the launch, and so the result.
     pub fn new(regions: &Regions, tables: &[crate::symbols::Table]) -> Self {
         let all: Vec<_> = regions.0.iter().cloned().chain(tables.iter().map(|table| table.region())).collect();
-        Self { furthest: vec![None; all.len()], regions: all, writable: regions.len(), block: 0, first_thread: 0 }
+        Self {
+            furthest: vec![None; all.len()],
+            regions: all,
+            writable: regions.len(),
+            block: 0,
+            first_thread: 0,
+            located: Located::default(),
+        }
     }
 
     /// Checks and traces the active lanes' accesses of `size` bytes.
     #[inline(always)]
-    pub fn locate(&mut self, addresses: [u64; LANES], size: u32, write: bool, active: u32) -> Step<Located> {
+    pub fn locate(
+        &mut self,
+        unit: VectorUnit,
+        mut addresses: [u64; LANES],
+        size: u32,
+        write: bool,
+        active: u32,
+    ) -> Step {
         let first = addresses[active.trailing_zeros() as usize % LANES];
-        let addresses = each(|lane| if active >> lane & 1 == 1 { addresses[lane] } else { first });
-        let (mut lowest, mut highest, mut bits) = (u64::MAX, 0, 0);
-        for address in addresses {
-            (lowest, highest, bits) = (lowest.min(address), highest.max(address), bits | address);
+        if active != u32::MAX {
+            addresses = each(|lane| if active >> lane & 1 == 1 { addresses[lane] } else { first });
         }
+        // Lanes are nearly always within 2 GiB of each other, where 32 bits are enough to compare them.
+        let origin = first.wrapping_sub(1 << 31);
+        let (offsets, far) = split(|lane| addresses[lane].wrapping_sub(origin));
+        let is_plain = unit.highest(each(|lane| far[lane] | addresses[lane] as u32 & (size - 1))) == 0;
+        let (least, greatest) = (!unit.highest(each(|lane| !offsets[lane])), unit.highest(offsets));
+        let [lowest, highest] = [least, greatest].map(|offset| origin.wrapping_add(offset.into()));
         match self.region(lowest, highest, size, write) {
-            Some(region) if bits & u64::from(size - 1) == 0 => {
+            Some(region) if is_plain && lowest <= highest => {
                 if self.is_furthest(region, highest, size) {
-                    self.locate_each(&addresses, size, write, active)?;
+                    let from_end = each(|lane| {
+                        u32::from(offsets[lane] == greatest && active >> lane & 1 == 1) * (LANES - lane) as u32
+                    });
+                    self.trace(region, highest + u64::from(size), write, LANES as u32 - unit.highest(from_end));
                 }
             }
-            _ => self.locate_each(&addresses, size, write, active)?,
+            _ => self.locate_each(addresses, size, write, active)?,
         }
-        Ok(Located { addresses, size, write, active })
+        self.located = Located { addresses, size, write, active };
+        pin(&mut self.located.addresses);
+        Ok(())
     }
 
     #[inline(always)]
@@ -99,8 +128,13 @@ impl Global {
         self.furthest[region].is_none_or(|access| access.end < address + u64::from(size))
     }
 
+    #[inline(always)]
+    fn trace(&mut self, region: usize, end: u64, write: bool, lane: u32) {
+        self.furthest[region] = Some(Access { end, write, block: self.block, thread: self.first_thread + lane });
+    }
+
     #[inline(never)]
-    fn locate_each(&mut self, addresses: &[u64; LANES], size: u32, write: bool, active: u32) -> Step {
+    fn locate_each(&mut self, addresses: [u64; LANES], size: u32, write: bool, active: u32) -> Step {
         let mut region = 0;
         for lane in members(active) {
             let address = addresses[lane];
@@ -113,8 +147,7 @@ impl Global {
                 region = found.ok_or(Stop::OutOfBounds { space: "global", address, size })?;
             }
             if self.is_furthest(region, address, size) {
-                let (block, thread) = (self.block, self.first_thread + lane as u32);
-                self.furthest[region] = Some(Access { end: address + u64::from(size), write, block, thread });
+                self.trace(region, address + u64::from(size), write, lane as u32);
             }
         }
         Ok(())

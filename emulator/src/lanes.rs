@@ -15,6 +15,13 @@ pub fn each<T: Copy + Default>(mut lane: impl FnMut(usize) -> T) -> [T; LANES] {
     values
 }
 
+/// Makes the compiler treat an array as memory from here on. Otherwise one later use of its lanes one by one, as
+/// addresses, makes it compute all the vector work before that lane by lane too.
+#[inline(always)]
+pub fn pin<T>(lanes: &mut [T; LANES]) {
+    std::hint::black_box(lanes);
+}
+
 /// A bit for each lane of which `test` holds.
 #[inline(always)]
 pub fn ballot(test: impl Fn(usize) -> bool) -> u32 {

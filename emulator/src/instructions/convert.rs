@@ -1,7 +1,6 @@
 //! `cvt`.
 
 use super::float::Subnormals;
-use super::halves::{narrow, widen};
 use super::with_integer;
 use crate::decoder::{Decoder, Kind, Type, op};
 use crate::lanes::each;
@@ -43,8 +42,8 @@ pub fn decode(d: &mut Decoder) -> Option<Op> {
         ((Kind::Float, 32), (Kind::Brain, _), None) => d.unary(move |a: u32| s.flush(f32::from_bits(a << 16))),
         ((Kind::Float, 32), (Kind::Float, 16), None) => {
             let (result, a) = (d.destination::<f32>()?, d.source::<u32>()?);
-            op!(d, |warp| {
-                let singles = widen(warp.words(a.low), 0);
+            op!(d, |warp, unit| {
+                let singles = unit.widen_halves(*warp.words(a.low));
                 warp.set(result, |lane| singles[lane])
             })
         }
@@ -87,18 +86,19 @@ fn to_whole(d: &mut Decoder, to: Type, round: impl Fn(f32) -> f32 + Send + Sync 
 
 fn to_half(d: &mut Decoder, single: impl Fn(u32) -> f32 + Send + Sync + 'static) -> Option<Op> {
     let (result, a) = (d.destination::<u32>()?, d.source::<u32>()?);
-    op!(d, |warp| {
+    op!(d, |warp, unit| {
         let a = warp.words(a.low);
-        let halves = narrow(&each(|lane| single(a[lane])));
+        let halves = unit.narrow_to_halves(each(|lane| single(a[lane])));
         warp.set_words(result.low, halves)
     })
 }
 
 fn to_half_pair(d: &mut Decoder) -> Option<Op> {
     let (result, upper, lower) = (d.destination::<u32>()?, d.source::<f32>()?, d.source::<f32>()?);
-    op!(d, |warp| {
+    op!(d, |warp, unit| {
         let (upper, lower) = (warp.view(upper), warp.view(lower));
-        let (upper, lower) = (narrow(&each(|lane| upper.at(lane))), narrow(&each(|lane| lower.at(lane))));
+        let (upper, lower) =
+            (unit.narrow_to_halves(each(|lane| upper.at(lane))), unit.narrow_to_halves(each(|lane| lower.at(lane))));
         warp.set(result, |lane| upper[lane] << 16 | lower[lane])
     })
 }

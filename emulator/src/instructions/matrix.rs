@@ -3,7 +3,7 @@
 //! Both work in 8×8 fragments. Lane `4g + t` holds word `t` of row `g`: four bytes of a row of A, four bytes of a
 //! column of B, or, in two registers, columns `2t` and `2t + 1` of the sums.
 
-use super::memory::{Address, Place, Space};
+use super::memory::{Address, Space};
 use crate::VectorUnit;
 use crate::decoder::{Decoder, op};
 use crate::lanes::{LANES, Words, each};
@@ -40,16 +40,16 @@ pub fn load(d: &mut Decoder) -> Option<Op> {
 fn load_fragments<const N: usize>(d: &mut Decoder) -> Option<Op> {
     let (space, fragments) = (d.modifier(Space::named), destinations::<N>(d)?);
     let address = Address::decode(d, space)?;
-    op!(d, |warp| {
+    op!(d, |warp, unit| {
         whole(warp)?;
         // Each of the first 8 N lanes gives the address of one 16-byte row.
-        let Place::Bank(Space::Shared, rows) = address.locate(warp, 16, false, u32::MAX >> (LANES - 8 * N))? else {
+        if address.locate(warp, unit, 16, false, u32::MAX >> (LANES - 8 * N))? != Space::Shared {
             return Err(Stop::Unsupported("`ldmatrix` outside shared memory").into());
-        };
+        }
         for (fragment, slot) in fragments.into_iter().enumerate() {
             let mut bytes = [[0; 16]; 8];
             for (row, bytes) in bytes.iter_mut().enumerate() {
-                *bytes = warp.shared.bytes(rows[8 * fragment + row]);
+                *bytes = warp.shared.bytes(8 * fragment + row, 0);
             }
             warp.set_words(slot, bytemuck::cast(bytes));
         }

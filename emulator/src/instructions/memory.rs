@@ -1,10 +1,10 @@
 //! `ld` and `st`.
 
 use super::convert::Extension;
+use crate::VectorUnit;
 use crate::bank::Bank;
 use crate::decoder::{Decoder, Type, op};
-use crate::global::Located;
-use crate::lanes::{LANES, Words, ballot, each};
+use crate::lanes::{LANES, Words, each};
 use crate::simd::Op;
 use crate::stop::{Step, Stop};
 use crate::syntax::Operand;
@@ -58,12 +58,6 @@ pub struct Address {
     offset: i64,
 }
 
-/// Where each lane's access goes.
-pub enum Place {
-    Global(Located),
-    Bank(Space, Words),
-}
-
 impl Address {
     pub fn decode(d: &mut Decoder, mut space: Option<Space>) -> Option<Self> {
         let &Operand::Address(ref base, offset) = d.operand()? else { return None };
@@ -76,7 +70,7 @@ impl Address {
 
     /// Checks the accesses of `size` bytes that `lanes` make.
     #[inline(always)]
-    pub fn locate(self, warp: &mut Warp, size: u32, write: bool, lanes: u32) -> Step<Place> {
+    pub fn locate(self, warp: &mut Warp, unit: VectorUnit, size: u32, write: bool, lanes: u32) -> Step<Space> {
         let base = warp.view::<u64>(self.base);
         let address = |lane| base.at(lane).wrapping_add_signed(self.offset);
         let space = match self.space {
@@ -84,7 +78,11 @@ impl Address {
             None => {
                 let space = Space::of_generic(address(lanes.trailing_zeros() as usize % LANES));
                 // Global lanes are checked against the regions, which no window overlaps.
-                if space != Space::Global && ballot(|lane| address(lane) >> 32 != space.window() >> 32) & lanes != 0 {
+                if space != Space::Global
+                    && unit.highest(each(|lane| {
+                        ((address(lane) ^ space.window()) >> 32) as u32 & (lanes >> lane & 1).wrapping_neg()
+                    })) != 0
+                {
                     return Err(Box::new(Stop::Unsupported("a generic access to several spaces at once")));
                 }
                 space
@@ -92,29 +90,35 @@ impl Address {
         };
         if space == Space::Global {
             let addresses = each(address);
-            return Ok(Place::Global(warp.global.locate(addresses, size, write, lanes)?));
+            return warp.global.locate(unit, addresses, size, write, lanes).map(|()| space);
+        } else if write && space == Space::Parameters {
+            return Err(Box::new(Stop::Unsupported("a store to a kernel's parameters")));
         }
         let low = warp.words(self.base.low);
         let addresses = each(|lane| low[lane].wrapping_add(self.offset as u32));
-        Ok(Place::Bank(space, space.bank(warp).locate(addresses, size, lanes)?))
+        space.bank(warp).locate(unit, addresses, size, lanes).map(|()| space)
     }
 }
 
-impl Place {
+/// These act on the accesses that [`Address::locate`] last checked in the space.
+impl Space {
     #[inline(always)]
-    fn gather<const N: usize>(&self, warp: &mut Warp, skip: u32) -> Words {
-        match self {
-            Self::Global(located) => located.gather::<N>(skip),
-            Self::Bank(space, offsets) => space.bank(warp).gather::<N>(offsets, skip),
+    fn gather<const N: usize>(self, warp: &mut Warp, unit: VectorUnit, skip: u32) -> Words {
+        if self == Self::Global {
+            warp.global.located.gather::<N>(skip)
+        } else {
+            self.bank(warp).gather::<N>(unit, skip)
         }
     }
 
     #[inline(always)]
-    fn scatter<const N: usize>(&self, warp: &mut Warp, skip: u32, words: &Words) {
-        let active = warp.active;
+    fn scatter<const N: usize>(self, warp: &mut Warp, skip: u32, slot: u32) {
+        let Warp { slots, active, global, local, shared, .. } = warp;
+        let words = &slots[slot as usize].0;
         match self {
-            Self::Global(located) => located.scatter::<N>(skip, words),
-            Self::Bank(space, offsets) => space.bank(warp).scatter::<N>(offsets, skip, words, active),
+            Self::Global => global.located.scatter::<N>(skip, words),
+            Self::Local => local.scatter::<N>(skip, words, *active),
+            _ => shared.scatter::<N>(skip, words, *active),
         }
     }
 }
@@ -148,10 +152,10 @@ pub fn load(d: &mut Decoder) -> Option<Op> {
         32 if elements.iter().any(|element| element.is_wide()) => load_extending::<4>(d, address, elements, of),
         _ => {
             let slots = word_slots(&elements, of)?;
-            op!(d, |warp| {
-                let place = address.locate(warp, size, false, warp.active)?;
+            op!(d, |warp, unit| {
+                let space = address.locate(warp, unit, size, false, warp.active)?;
                 for (index, &slot) in slots.iter().enumerate() {
-                    let words = place.gather::<4>(warp, 4 * index as u32);
+                    let words = space.gather::<4>(warp, unit, 4 * index as u32);
                     warp.set_words(slot, words);
                 }
             })
@@ -162,10 +166,10 @@ pub fn load(d: &mut Decoder) -> Option<Op> {
 /// Loads elements of `N` bytes into wider registers.
 fn load_extending<const N: usize>(d: &mut Decoder, address: Address, elements: Vec<Register>, of: Type) -> Option<Op> {
     let extension = Extension::of(of);
-    op!(d, |warp| {
-        let place = address.locate(warp, (N * elements.len()) as u32, false, warp.active)?;
+    op!(d, |warp, unit| {
+        let space = address.locate(warp, unit, (N * elements.len()) as u32, false, warp.active)?;
         for (index, &element) in elements.iter().enumerate() {
-            let words = place.gather::<N>(warp, (N * index) as u32);
+            let words = space.gather::<N>(warp, unit, (N * index) as u32);
             if element.is_wide() {
                 warp.set(element, |lane| extension.to_64(words[lane].into()));
             } else {
@@ -189,11 +193,10 @@ pub fn store(d: &mut Decoder) -> Option<Op> {
 
 /// Stores the low `N` bytes of each slot, one after another.
 fn store_slots<const N: usize>(d: &mut Decoder, address: Address, slots: Vec<u32>) -> Option<Op> {
-    op!(d, |warp| {
-        let place = address.locate(warp, (N * slots.len()) as u32, true, warp.active)?;
+    op!(d, |warp, unit| {
+        let space = address.locate(warp, unit, (N * slots.len()) as u32, true, warp.active)?;
         for (index, &slot) in slots.iter().enumerate() {
-            let words = *warp.words(slot);
-            place.scatter::<N>(warp, (N * index) as u32, &words);
+            space.scatter::<N>(warp, (N * index) as u32, slot);
         }
     })
 }

@@ -58,7 +58,7 @@ pub struct Count {
 }
 
 impl Count {
-    fn add_short(&mut self, shape: &Shape, shortfall: i64) {
+    fn add_short(&mut self, shape: &Shape, shortfall: i64, ceiling: u64) {
         if self.short == 0 {
             self.types.insert(shape.weight_type.clone());
         }
@@ -68,10 +68,15 @@ impl Count {
             Some((_, last)) if *last + 1 == shape.n => *last = shape.n,
             _ => runs.push((shape.n, shape.n)),
         }
-        if self.candidates.get(CANDIDATES - 1).is_none_or(|last| cost(shape) < cost(last)) {
+        if cost(shape) < ceiling && cost(shape) < self.ceiling() {
             self.candidates.insert(self.candidates.partition_point(|own| cost(own) <= cost(shape)), shape.clone());
             self.candidates.truncate(CANDIDATES);
         }
+    }
+
+    /// A shape that costs this much or more is not among the smallest.
+    pub fn ceiling(&self) -> u64 {
+        self.candidates.get(CANDIDATES - 1).map_or(u64::MAX, cost)
     }
 
     pub fn merge(&mut self, other: Self) {
@@ -120,6 +125,8 @@ pub struct TallyRequest {
     pub start: Position,
     pub variants: Vec<Variant>,
     pub configured: Vec<Tile>,
+    /// The [`Count::ceiling`] so far of each variant and buffer.
+    pub ceilings: Vec<[u64; 2]>,
     /// A pattern has no model if its measurement failed.
     pub models: Vec<(Pattern, Option<Model>)>,
 }
@@ -154,12 +161,13 @@ pub fn tally(walker: &Walker, request: &TallyRequest) -> Result<(Tally, Option<(
             }
             let reaches = Buffer::ALL.map(|buffer| Some(model[buffer as usize]?.reach(buffer, shape, pattern.tile)));
             let facts = rules::facts(shape, pattern.tile, &request.configured, built);
-            for (variant, counts) in request.variants.iter().zip(&mut tally.counts) {
+            for ((variant, counts), ceilings) in request.variants.iter().zip(&mut tally.counts).zip(&request.ceilings) {
                 let paddings = rules::padding(variant, &facts).map_err(|cause| format!("case {shape}: {cause}"))?;
-                for ((count, padding), reach) in counts.iter_mut().zip(paddings).zip(reaches) {
-                    count.shapes += u64::from(reach.is_some());
-                    if let Some(reach) = reach.filter(|&reach| padding < reach) {
-                        count.add_short(shape, reach - padding);
+                for index in 0..Buffer::ALL.len() {
+                    let Some(reach) = reaches[index] else { continue };
+                    counts[index].shapes += 1;
+                    if paddings[index] < reach {
+                        counts[index].add_short(shape, reach - paddings[index], ceilings[index]);
                     }
                 }
             }

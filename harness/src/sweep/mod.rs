@@ -92,9 +92,8 @@ pub fn command(options: &Options) -> Result<Exit> {
         sweep(&gate, worker, space).inspect(|_| progress.inc(1))
     })?;
     drop(progress);
-    let Total { mut tally, mut kernels, mut doubts, dispatching } =
-        totals.into_iter().fold(Total::default(), Total::merge);
-    tally.counts.resize(rules.variants.len(), Default::default());
+    let Total { tally, mut kernels, mut doubts, dispatching } = totals.into_iter().fold(Total::default(), Total::merge);
+
     kernels.sort();
 
     let pairs: Vec<_> =
@@ -146,12 +145,15 @@ fn sweep(gate: &Gate, worker: &mut Worker, space: &Space) -> Result<Total> {
     let catalogue = survey::catalogue(session, worker, &space.weight_type, space.k).unwrap_or_default();
     let shapes = space.ops.len() as u64 * space.ns.iter().map(|range| range.end() - range.start() + 1).sum::<u64>();
     let mut models = Vec::new();
+    total.tally.counts.resize(gate.rules.variants.len(), Default::default());
     for &m in &space.ms {
         let mut next = Some(Position::default());
         while let Some(start) = next.take() {
             let (variants, configured) =
                 (gate.rules.variants.clone(), gate.configured.of(&space.weight_type, m).to_vec());
+            let ceilings = total.tally.counts.iter().map(|counts| counts.each_ref().map(Count::ceiling)).collect();
             let request = TallyRequest {
+                ceilings,
                 space: Space { ms: vec![m], ..space.clone() },
                 start,
                 variants,
