@@ -13,7 +13,7 @@ pub use inputs::Inputs;
 pub use reference::{Accuracy, COLUMN_LIMIT, Limits};
 pub use routing::{Layout, Routing};
 pub use shape::{Case, Experts, Shape};
-pub use subject::{Codec, Dispatcher, REFUSED, Subject, SubjectError, WeightType};
+pub use subject::{BUILT_IN, Codec, Dispatcher, REFUSED, Subject, SubjectError, WeightType};
 pub use suite::{MAX_CASES, TILES, suite};
 
 /// Bad input. The text names the cause.

@@ -4,6 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Inputs, Shape};
 
+/// How the version of the built-in subject starts.
+pub const BUILT_IN: &str = "padgate's built-in kernels";
 /// The error of a subject that declines an op.
 pub const REFUSED: &str = "refused by the backend";
 

@@ -65,8 +65,12 @@ fn row(header: &[String], line: &str) -> Result<Case, Error> {
     if cells(line).skip(header.len()).any(|cell| !cell.is_empty()) {
         refuse!("the row has more cells than the header");
     }
+    if let Some(twice) = COLUMNS.iter().find(|(column, _)| header.iter().filter(|name| name == column).count() > 1) {
+        refuse!("the header has the column '{}' twice", twice.0);
+    }
     let cell = |column: &str| header.iter().zip(cells(line)).find(|(name, cell)| *name == column && !cell.is_empty());
-    let parameters = COLUMNS.iter().filter_map(|(column, name)| Some((name.to_string(), cell(column)?.1.to_owned())));
+    let parameters =
+        COLUMNS.iter().filter_map(|(column, name)| Some((name.to_string(), text::whole(cell(column)?.1).to_owned())));
     let shape = Parameters(parameters.collect()).into_shape(cell("op").map_or("", |(_, op)| op))?;
     match cell("case").map(|(_, name)| name) {
         Some(name) if !is_plain_name(name) => refuse!("'{}' cannot name a case: {PLAIN_NAME_RULE}", excerpt(name)),

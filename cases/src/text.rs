@@ -53,3 +53,8 @@ pub fn grouped(number: impl Into<i128>) -> String {
     (first + 1..digits.len()).rev().skip(2).step_by(3).for_each(|position| digits.insert(position, ','));
     digits
 }
+
+/// A whole number without the `.0` that data frames give it in a column with gaps.
+pub fn whole(cell: &str) -> &str {
+    cell.strip_suffix(".0").unwrap_or(cell)
+}

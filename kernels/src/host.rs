@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
-use padgate_cases::{Codec, Dispatcher, Inputs, Shape, Subject, SubjectError, WeightType};
+use padgate_cases::{BUILT_IN, Codec, Dispatcher, Inputs, Shape, Subject, SubjectError, WeightType};
 use padgate_devices::{Error, Kernel, Launch, Module, Rig, Signature};
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, VariantNames};
@@ -141,7 +141,7 @@ impl BuiltIn {
 
 impl Subject for BuiltIn {
     fn version(&self) -> String {
-        format!("padgate's built-in kernels, {}{}", self.form, if self.is_altered { ", from other PTX" } else { "" })
+        format!("{BUILT_IN}, {}{}", self.form, if self.is_altered { ", from other PTX" } else { "" })
     }
 
     fn weight_types(&self) -> Vec<WeightType> {

@@ -38,7 +38,7 @@ struct Imported {
 }
 
 fn flag(column: &str, cell: &str) -> Result<bool, String> {
-    match cell.to_lowercase().as_str() {
+    match text::whole(&cell.to_lowercase()) {
         "1" | "true" | "yes" => Ok(true),
         "0" | "false" | "no" => Ok(false),
         _ => Err(format!("{column} is '{}', not 1 or 0", excerpt(cell))),
@@ -50,7 +50,7 @@ impl Imported {
         if [&row.case, &row.variant, &row.mode].iter().any(|cell| cell.is_empty()) {
             return Err("the case, variant or mode is empty".to_owned());
         }
-        let errors: u64 = match row.memcheck_errors.to_lowercase().as_str() {
+        let errors: u64 = match text::whole(&row.memcheck_errors.to_lowercase()) {
             "" | "-" | "na" | "n/a" => 0,
             count => count.parse().map_err(|_| format!("memcheck_errors is '{}', not a count", excerpt(count)))?,
         };

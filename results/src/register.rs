@@ -1,5 +1,6 @@
 //! Which carried patches can be retired.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use padgate_cases::Case;
@@ -149,6 +150,10 @@ impl Item {
         }
 
         let (mut evidence, mut missing) = (Vec::new(), Vec::new());
+        let labels = BTreeSet::from_iter(report.columns.iter().map(|column| column.label.as_str()));
+        if columns.is_empty() && !labels.is_empty() {
+            evidence.push(format!("none has this label; {}", text::alternatives(&self.row.label, labels)));
+        }
         for demand in &self.devices {
             let fitting =
                 || columns.iter().filter(|(_, device)| meets(demand, device) == Some(true)).map(|(column, _)| *column);
@@ -175,7 +180,9 @@ impl Item {
                 )
             };
             match fitting().map(|column| (lacks(&column.build), column)).min_by_key(|(lacks, _)| lacks.len()) {
-                Some((lacks, column)) if lacks.is_empty() => evidence.push(format!("all pass on {}", column.place)),
+                Some((lacks, column)) if lacks.is_empty() => {
+                    evidence.push(format!("all pass on {}, with {}", column.place, column.version))
+                }
                 Some((lacks, _)) => missing.extend(lacks),
                 None => missing.push(format!("results labelled {} on {demand}", self.row.label)),
             }

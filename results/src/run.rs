@@ -85,7 +85,7 @@ impl TryFrom<String> for Paddings {
         let item = |item: &str| {
             let Some((name, padding)) = item.split_once('=') else { return Some((item.to_owned(), None)) };
             let (src1, ids_dst) = padding.split_once('/')?;
-            Some((name.to_owned(), Some([src1.parse::<u32>().ok()?.into(), ids_dst.parse::<u32>().ok()?.into()])))
+            Some((name.to_owned(), Some([src1.parse::<i32>().ok()?.into(), ids_dst.parse::<i32>().ok()?.into()])))
         };
         let items = text.split_whitespace().map(|text| item(text).ok_or(format!("'{text}' is not NAME=BYTES/BYTES")));
         items.collect::<Result<_, _>>().map(Self)

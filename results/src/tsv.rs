@@ -39,7 +39,7 @@ pub(crate) fn by_name<'de, D: Deserializer<'de>, T: FromStr>(cell: D) -> Result<
 
 /// Gives each row of `text` to `take`, and says where it is if that refuses it.
 ///
-/// Blank rows and rows that start with `#` are skipped. The header must have the `required` columns.
+/// Blank rows and rows that start with `# ` are skipped; a name may well start with `#`. The header must have the `required` columns.
 pub(crate) fn read<T: DeserializeOwned>(
     path: &Path,
     text: &str,
@@ -47,25 +47,25 @@ pub(crate) fn read<T: DeserializeOwned>(
     mut take: impl FnMut(T) -> Result<(), String>,
 ) -> Result<(), Error> {
     let refuse = |record: &StringRecord, cause: &dyn Display| {
-        // The reader's position is before any blank lines and comments that it skipped.
+        // The reader's position is before any blank lines that it skipped.
         let (before, after) =
             text.split_at_checked(record.position().map_or(0, |position| position.byte() as usize)).unwrap_or_default();
-        let skipped = after.lines().take_while(|line| line.is_empty() || line.starts_with('#')).count();
+        let skipped = after.lines().take_while(|line| line.is_empty()).count();
         Error(format!("{}, line {}: {cause}", path.display(), before.matches('\n').count() + skipped + 1))
     };
-    let mut reader = csv::ReaderBuilder::new()
-        .delimiter(b'\t')
-        .has_headers(false)
-        .flexible(true)
-        .comment(Some(b'#'))
-        .from_reader(text.as_bytes());
+    let mut reader =
+        csv::ReaderBuilder::new().delimiter(b'\t').has_headers(false).flexible(true).from_reader(text.as_bytes());
     let (mut record, mut header) = (StringRecord::new(), None);
     while reader.read_record(&mut record).map_err(|cause| Error(format!("{}: {cause}", path.display())))? {
         if record.as_slice().contains(' ') && record.iter().any(|cell| cell.trim().len() < cell.len()) {
             record.trim();
         }
-        if record.as_slice().is_empty() {
+        if record.as_slice().is_empty() || record[0].starts_with("# ") || record.as_slice() == "#" {
             continue;
+        } else if record.as_slice().contains('\n')
+            && record.iter().any(|cell| cell.contains('\n') && cell.contains('\t'))
+        {
+            return Err(refuse(&record, &"a quote is not closed"));
         }
         let Some(names) = &header else {
             let mut names: Vec<_> = record.iter().map(str::to_lowercase).collect();

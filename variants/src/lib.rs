@@ -57,15 +57,19 @@ impl Variant {
 
     /// The padding of `src1` and of `ids_dst` in bytes, not yet rounded to their steps.
     pub fn padding(&self, facts: &Facts) -> Result<[i64; 2], Error> {
-        let bytes = |key: &str, rule: &Expression, unit: i64| {
+        let bytes = |key: &str, rule: &Expression, unit: i64, built: i64| {
             let problem = match rule.evaluate(facts).and_then(|count| count.checked_mul(unit)) {
-                Some(bytes @ 0..=MAX_PADDING) => return Ok(bytes),
+                // A subject that asks for less than its data has a negative padding, and has to be seen to fault.
+                Some(bytes) if (built.min(0)..=MAX_PADDING).contains(&bytes) => return Ok(bytes),
                 Some(bytes) => format!("gives {bytes} bytes, outside the limit of 0 to {MAX_PADDING}"),
                 None => "overflows or divides by zero".to_owned(),
             };
             Err(Error(format!("variant '{}': {key} {problem} with J = {}", self.name, facts.tile.width)))
         };
-        Ok([bytes("src1_bytes", &self.src1_bytes, 1)?, bytes("ids_dst_entries", &self.ids_dst_entries, 4)?])
+        Ok([
+            bytes("src1_bytes", &self.src1_bytes, 1, facts.built[0])?,
+            bytes("ids_dst_entries", &self.ids_dst_entries, 4, facts.built[1])?,
+        ])
     }
 
     /// Whether the rule depends on [`Facts::configured`], which costs a search of the subject.

@@ -72,14 +72,20 @@ fn ask_catalogue(session: &Session, worker: &mut Worker, space: Space) -> Result
     }
 }
 
-/// The cheapest case of each pattern of one type. Tiles that divide evenly among the SMs need no fix-up, so the search
+/// The cheapest cases of each pattern of one type. Tiles that divide evenly among the SMs need no fix-up, so the search
 /// also has as many tiles of rows, and as many experts, as there are SMs.
 pub fn catalogue(session: &Session, worker: &mut Worker, weight_type: &str, k: u64) -> Result<Vec<Entry>> {
     let sms = u64::from(session.description.properties.sms);
+    let space = |ms, ops| Space { weight_type: weight_type.to_owned(), ms, k, ops, ns: vec![1..=MAX_N] };
     let ms = [0, sms - 1].into_iter().flat_map(|more| MS.map(|m| m + 128 * more)).collect();
     let broadcast = Experts { n_mats: 4, n_used: 2, broadcast: true };
-    let ops = vec![None, Some(FEW_EXPERTS), Some(broadcast), Some(Experts { n_mats: sms.max(3), ..FEW_EXPERTS })];
-    ask_catalogue(session, worker, Space { weight_type: weight_type.to_owned(), ms, k, ops, ns: vec![1..=MAX_N] })
+    let mut entries = ask_catalogue(session, worker, space(ms, vec![None, Some(FEW_EXPERTS), Some(broadcast)]))?;
+    entries.extend(ask_catalogue(
+        session,
+        worker,
+        space(MS.into(), vec![Some(Experts { n_mats: sms.max(3), ..FEW_EXPERTS })]),
+    )?);
+    Ok(entries)
 }
 
 /// `--suite tiles`: the cheapest case that gives evidence for each MMQ kernel that the subject can launch.

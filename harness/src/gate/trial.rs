@@ -121,7 +121,7 @@ impl<'a, 'b> Trial<'a, 'b> {
             shape,
             probe.tile,
             configured,
-            probe.buffers.map(|named| named.map_or(0, |named| named.built.max(0))),
+            probe.buffers.map(|named| named.map_or(0, |named| named.built)),
         );
         let padding =
             |variant| rules::padding(variant, &facts).map_err(|cause| anyhow!("case {}: {cause}", runner.case));

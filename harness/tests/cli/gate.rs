@@ -87,3 +87,19 @@ fn an_instruction_that_the_emulator_lacks_is_named_and_not_run() {
         .exits(3, "does not know the instruction `dp8a.s32.s32`");
     assert_eq!(gate.columns("verdicts.tsv", "verdict"), ["not-run"; 2]);
 }
+
+#[test]
+fn a_subject_that_asks_for_less_than_it_writes_fails_though_its_reach_is_zero() {
+    let folder = TempDir::new().unwrap();
+    let (before, after) = padgate_kernels::PTX.split_once(".entry _Z17quantize").unwrap();
+    let store =
+        "{ .reg .b64 %far; ld.param.u64 %far, [_Z17quantize_mmq_q8_1PKfPKiPiiii_param_2]; st.u32 [%far+36892], 0; }";
+    let ptx = write(
+        &folder,
+        "long.ptx",
+        format!("{before}.entry _Z17quantize{}", after.replacen("\n{\n", &format!("\n{{\n{store}\n"), 1)),
+    );
+    let gate = gate(&format!("--kernels bounded --case {SMALL} --ptx {}", ptx.display()))
+        .exits(1, "the build pads -32 and needs 0");
+    assert_eq!(gate.columns("verdicts.tsv", "verdict"), ["fail", "pass"]);
+}

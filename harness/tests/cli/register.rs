@@ -26,6 +26,13 @@ fn a_patch_retires_only_when_all_that_it_needs_passes() {
     register(&folder, &format!("{both}\tshort-ids"), "good").exits(1, "smoke_q4_0 ids_dst fails on");
     register(&folder, "smoke_q4_0 ids16\tsrc1\temu:sm_75", "good").exits(3, "ids16 src1 on emu:sm_75: no result");
     register(&folder, "smoke_q2_K_dense\tids_dst\temu:sm_75", "good").exits(3, "a case that has these buffers");
+    write(
+        &folder,
+        "named.tsv",
+        format!("name\tlink\tlabel\tcases\tbuffers\tdevices\n# ours\n#29953\t\tcandidat\t{both}\n"),
+    );
+    run_in(folder.path(), "register named.tsv good").exits(3, "#29953\tunproven").exits(3, "did you mean 'candidate'");
+    register(&folder, &format!("\"{both}\nsecond\trow"), "good").exits(2, "line 2: a quote is not closed");
     register(&folder, "smoke_q4_0\tsrc1\tgpu", "good").exits(2, "patches.tsv, line 2: 'gpu' names no device");
 }
 

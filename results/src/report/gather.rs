@@ -131,6 +131,7 @@ impl Builder {
                 host.iter().flat_map(|host| host.subject.libraries.iter().rev()).map(|library| library.sha256.as_str());
             self.report.columns.push(Column {
                 label: host.as_ref().map(|host| host.subject.label.clone()).unwrap_or_default(),
+                version: host.as_ref().map(|host| host.subject.version.clone()).unwrap_or_default(),
                 build: hashes.collect(),
                 device: host.as_ref().map(|host| host.device.clone()),
                 place: format!("{} (imported)", path.display()),

@@ -8,6 +8,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 pub use gather::gather;
+use padgate_cases::BUILT_IN;
 use strum::{Display, EnumString, VariantNames};
 
 use crate::{Buffer, Counted, DeviceRecord, Kind, Summary, Verdict, Waivers};
@@ -45,6 +46,7 @@ struct Cell {
 /// One build on one host's device, or on all those that ran the partitions of a plan.
 pub struct Column {
     pub label: String,
+    pub version: String,
     /// The hashes of its libraries. An imported file's is empty.
     pub build: String,
     /// The hosts and the device, and whether that is emulated.
@@ -108,7 +110,11 @@ impl Report {
             column.strays.iter().map(|(case, what)| format!("fail  {case} on {}: {what}", column.title))
         });
         let disputes = (disputed > 0).then(|| format!("hosts disagree on {disputed} of {} rows", self.rows.len()));
-        let lines = strays.chain(disputes).map(|line| crate::escape::line(&line).into_owned());
+        let built_in = self.columns.iter().filter(|column| column.version.starts_with(BUILT_IN)).count();
+        let warning = (built_in > 0).then(|| {
+            format!("{built_in} of {} columns test {BUILT_IN}, and say nothing of llama.cpp", self.columns.len())
+        });
+        let lines = strays.chain(disputes).chain(warning).map(|line| crate::escape::line(&line).into_owned());
         lines.chain(summary.to_string().lines().map(str::to_owned)).collect()
     }
 
