@@ -6,6 +6,7 @@
 use rand_chacha::ChaCha8Rng;
 use rand_chacha::rand_core::{Rng, SeedableRng};
 
+use crate::routing::SKIPPED;
 use crate::{Codec, Shape};
 
 /// A block's place in the palette is one byte.
@@ -16,7 +17,8 @@ pub(crate) enum Stream {
     Picks,
     Palette,
     Activations,
-    Expert(u32),
+    /// A set of weights, and one of its matrices.
+    Expert(u32, u32),
 }
 
 pub(crate) struct Random(ChaCha8Rng);
@@ -28,7 +30,7 @@ impl Random {
             Stream::Picks => 0,
             Stream::Palette => 1,
             Stream::Activations => 2,
-            Stream::Expert(expert) => 3 + u64::from(expert),
+            Stream::Expert(set, expert) => 3 + (u64::from(set) << 32 | u64::from(expert)),
         });
         Self(generator)
     }
@@ -49,6 +51,8 @@ pub struct Inputs {
     palette: Vec<u8>,
     dequantised: Vec<f32>,
     activations: Vec<f32>,
+    /// The activations in their own type, if that is not `f32`.
+    encoded: Option<Vec<u8>>,
 }
 
 impl Inputs {
@@ -66,11 +70,19 @@ impl Inputs {
         codec.blocks(&noise.collect::<Vec<_>>())
     }
 
-    pub fn new(shape: &Shape, seed: u64, codec: &dyn Codec, palette: Vec<u8>) -> Self {
-        let mut random = Random::new(seed, Stream::Activations);
-        let activations =
-            (0..shape.n * shape.activations_per_token() * shape.k).map(|_| random.signed_unit()).collect();
-        Self { shape: shape.clone(), seed, dequantised: codec.dequantise(&palette), palette, activations }
+    /// `type_b` is the codec of the activations, if they are not `f32`.
+    pub fn new(shape: &Shape, seed: u64, codec: &dyn Codec, type_b: Option<&dyn Codec>, palette: Vec<u8>) -> Self {
+        let (mut random, rows) =
+            (Random::new(seed, Stream::Activations), shape.columns() / shape.n_used() * shape.activations_per_token());
+        let exact: Vec<_> = (0..rows * shape.k).map(|_| random.signed_unit()).collect();
+        let encoded = type_b.map(|codec| codec.blocks(&exact));
+        let activations = type_b.zip(encoded.as_ref()).map_or(exact, |(codec, blocks)| codec.dequantise(blocks));
+        Self { shape: shape.clone(), seed, dequantised: codec.dequantise(&palette), palette, activations, encoded }
+    }
+
+    /// The activations as the op takes them.
+    pub fn activation_bytes(&self) -> &[u8] {
+        self.encoded.as_deref().unwrap_or(bytemuck::cast_slice(&self.activations))
     }
 
     /// `k` values for each row of activations of each token.
@@ -78,9 +90,9 @@ impl Inputs {
         &self.activations
     }
 
-    /// The quantised `m` × `k` weights of one expert.
-    pub fn weights(&self, expert: u32) -> Vec<u8> {
-        compose(&self.palette, &self.blocks_of(expert))
+    /// The quantised `m` × `k` weights of one expert, in one set.
+    pub fn weights(&self, set: u32, expert: u32) -> Vec<u8> {
+        compose(&self.palette, &self.blocks_of(set, expert))
     }
 
     /// The experts that `picks` names, in order.
@@ -88,16 +100,17 @@ impl Inputs {
         let mut experts = picks.to_vec();
         experts.sort_unstable();
         experts.dedup();
+        experts.pop_if(|last| *last == SKIPPED);
         experts
     }
 
-    pub(crate) fn blocks_per_row(&self) -> usize {
-        self.shape.k as usize * PALETTE_BLOCKS / self.dequantised.len()
+    pub(crate) fn blocks_in(&self, values: u64) -> usize {
+        values as usize * PALETTE_BLOCKS / self.dequantised.len()
     }
 
-    pub(crate) fn blocks_of(&self, expert: u32) -> Vec<u8> {
-        let mut blocks = vec![0; self.shape.m as usize * self.blocks_per_row()];
-        Random::new(self.seed, Stream::Expert(expert)).0.fill_bytes(&mut blocks);
+    pub(crate) fn blocks_of(&self, set: u32, expert: u32) -> Vec<u8> {
+        let mut blocks = vec![0; self.blocks_in(self.shape.m * self.shape.k)];
+        Random::new(self.seed, Stream::Expert(set, expert)).0.fill_bytes(&mut blocks);
         blocks
     }
 

@@ -1,6 +1,9 @@
 //! Cases, suites, routings, inputs and the CPU reference.
 
+mod form;
 mod inputs;
+mod model;
+mod ops;
 mod parse;
 mod reference;
 mod routing;
@@ -9,7 +12,10 @@ mod subject;
 mod suite;
 pub mod text;
 
+pub use form::{Form, Fusion, Glu, Storage};
 pub use inputs::Inputs;
+pub use model::model_shapes;
+pub use ops::op_cases;
 pub use reference::{Accuracy, COLUMN_LIMIT, Limits};
 pub use routing::{Layout, Routing};
 pub use shape::{Case, Experts, Shape};

@@ -4,7 +4,8 @@ use ndarray::{Array2, ArrayView2, Axis};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use crate::Inputs;
+use crate::routing::SKIPPED;
+use crate::{Fusion, Glu, Inputs};
 
 /// How many dequantised weights exist at once on a thread. They fit in its cache.
 const SLICE_VALUES: usize = 1 << 17;
@@ -13,20 +14,36 @@ const SLICE_VALUES: usize = 1 << 17;
 pub const COLUMN_LIMIT: f64 = 10.0;
 
 impl Inputs {
-    /// The `m` values of each column of the result, from dequantised weights and exact activations.
+    /// The values of each column of the result, from dequantised weights and exact activations.
     pub fn reference(&self, picks: &[u32]) -> Vec<f32> {
-        let (m, k) = (self.shape.m as usize, self.shape.k as usize);
-        let columns_per_row = (self.shape.n_used() / self.shape.activations_per_token()) as usize;
-        let activations = ArrayView2::from_shape((picks.len() / columns_per_row, k), self.activations());
+        let (form, mut result) = (&self.shape.form, self.product(0, picks, self.activations()));
+        let Some(fusion) = form.fusion else { return result.into_iter().map(|value| value * form.o as f32).collect() };
+        for (up, gate) in result.iter_mut().zip(self.product(1, picks, self.activations())) {
+            *up *= match fusion {
+                Fusion::Glu(Glu::Reglu) => gate.max(0.0),
+                Fusion::Glu(Glu::Geglu) => gate / (1.0 + (-1.595_769 * (gate + 0.044_715 * gate.powi(3))).exp()),
+                Fusion::Glu(Glu::Swiglu) | Fusion::Ffn => gate / (1.0 + (-gate).exp()),
+            };
+        }
+        if fusion == Fusion::Ffn { self.product(2, picks, &result) } else { result }
+    }
+
+    /// Multiplies one set of weights by rows of `activations`, each of which serves the same number of adjacent columns.
+    fn product(&self, set: u32, picks: &[u32], activations: &[f32]) -> Vec<f32> {
+        let [m, k] = self.shape.rows_and_depth(set).map(|size| size as usize);
+        let columns_per_row = picks.len() * k / activations.len();
+        let activations = ArrayView2::from_shape((picks.len() / columns_per_row, k), activations);
         let activations = activations.expect("there is a pick for each column");
-        let mut columns = vec![Vec::new(); self.shape.n_mats() as usize];
-        (0..picks.len()).for_each(|column| columns[picks[column] as usize].push(column));
+        let mut columns = vec![Vec::new(); self.shape.matrices() as usize];
+        (0..picks.len())
+            .filter(|&column| picks[column] != SKIPPED)
+            .for_each(|column| columns[picks[column] as usize].push(column));
 
         let slice_rows = (SLICE_VALUES / k).max(32);
         let multiply = |(expert, columns): (usize, &Vec<usize>)| {
             let rows: Vec<_> = columns.iter().map(|column| column / columns_per_row).collect();
-            let (activations, blocks) = (activations.select(Axis(0), &rows), self.blocks_of(expert as u32));
-            let slices = blocks.par_chunks(slice_rows * self.blocks_per_row()).map(|blocks| {
+            let (activations, blocks) = (activations.select(Axis(0), &rows), self.blocks_of(set, expert as u32));
+            let slices = blocks.par_chunks(slice_rows * self.blocks_in(k as u64)).map(|blocks| {
                 let values = self.values_of(blocks);
                 let weights = Array2::from_shape_vec((values.len() / k, k), values).expect("slices are whole rows");
                 activations.dot(&weights.t())
@@ -62,7 +79,9 @@ pub struct Accuracy {
 #[derive(Clone, Copy)]
 pub enum Limits {
     Ordinary,
-    FourBitActivations,
+    Fused,
+    /// Through this many matmuls, whose errors add up.
+    FourBitActivations(u32),
 }
 
 impl Limits {
@@ -70,7 +89,8 @@ impl Limits {
     pub fn nmse(self) -> f64 {
         match self {
             Self::Ordinary => 5e-4,
-            Self::FourBitActivations => 2e-2,
+            Self::Fused => 5e-3,
+            Self::FourBitActivations(matmuls) => 2e-2 * f64::from(matmuls),
         }
     }
 }

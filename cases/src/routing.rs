@@ -3,8 +3,11 @@
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, VariantNames};
 
-use crate::Shape;
 use crate::inputs::{Random, Stream};
+use crate::{Form, Shape};
+
+/// A pick of no expert: -1 to ggml.
+pub(crate) const SKIPPED: u32 = u32::MAX;
 
 /// What the user asks for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, Display, EnumString, VariantNames)]
@@ -46,8 +49,14 @@ impl Routing {
 }
 
 impl Layout {
-    /// The expert of each column of the result. A token's `n_used` columns are adjacent.
+    /// The expert, or in a batch the matrix, of each column of the result. A token's `n_used` columns are adjacent.
     pub fn picks(self, shape: &Shape, seed: u64) -> Vec<u32> {
+        let Form { bs, nr, .. } = shape.form;
+        if shape.experts.is_none() {
+            let matrix =
+                |batch: u64| (batch % (bs[0] * nr[0]) / nr[0] + batch / (bs[0] * nr[0]) / nr[1] * bs[0]) as u32;
+            return (0..shape.columns()).map(|column| matrix(column / shape.n)).collect();
+        }
         let (n_mats, n_used) = (shape.n_mats() as usize, shape.n_used() as usize);
         let (mut order, mut random): (Vec<_>, _) = ((0..n_mats as u32).collect(), Random::new(seed, Stream::Picks));
         let mut picks = Vec::with_capacity(shape.columns() as usize);
@@ -59,6 +68,9 @@ impl Layout {
         }
         if let (Self::Spilled, Some(last)) = (self, picks.last_mut()) {
             *last += 1;
+        }
+        for (is_set, replacement) in [(shape.form.dup, 0), (shape.form.skip, SKIPPED)] {
+            picks.iter_mut().filter(|_| is_set && random.below(3) == 0).for_each(|pick| *pick = replacement);
         }
         picks
     }

@@ -12,9 +12,13 @@ pub const REFUSED: &str = "refused by the backend";
 pub type SubjectError = Box<dyn std::error::Error + Send + Sync>;
 pub type Dispatcher<'a> = Box<dyn FnMut(&Shape) -> Result<(), SubjectError> + 'a>;
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct WeightType {
     pub name: String,
+    /// Its number in ggml and in GGUF files.
+    pub id: u32,
+    /// Whether the subject can make blocks of it and read them back.
+    pub has_codec: bool,
     pub block_values: u64,
     pub block_bytes: u64,
 }
@@ -33,6 +37,6 @@ pub trait Subject {
     fn codec(&self, weight_type: &str) -> Result<Box<dyn Codec + '_>, SubjectError>;
     /// Runs the op, in which column `c` of the result uses expert `picks[c]`. With no inputs it only dispatches.
     fn run(&self, shape: &Shape, picks: &[u32], inputs: Option<&Inputs>) -> Result<Vec<f32>, SubjectError>;
-    /// A quick way to dispatch many shapes that differ from `largest` only in being smaller or in broadcasting.
+    /// A quick way to dispatch many shapes that differ from `largest` only in having fewer tokens.
     fn dispatcher(&self, largest: &Shape) -> Result<Dispatcher<'_>, SubjectError>;
 }

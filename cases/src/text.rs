@@ -58,3 +58,13 @@ pub fn grouped(number: impl Into<i128>) -> String {
 pub fn whole(cell: &str) -> &str {
     cell.strip_suffix(".0").unwrap_or(cell)
 }
+
+/// Splits a list at spaces, commas and semicolons, outside the brackets of a case.
+pub fn items(cell: &str) -> impl Iterator<Item = &str> {
+    let mut depth = 0;
+    let separator = move |character: char| {
+        depth += i32::from(character == '(') - i32::from(character == ')');
+        depth == 0 && (character.is_whitespace() || ",;".contains(character))
+    };
+    cell.split(separator).filter(|item| !item.is_empty())
+}

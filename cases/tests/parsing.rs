@@ -24,7 +24,7 @@ fn strings_are_read_as_upstream_prints_them_and_as_people_type_them() {
         named.shape.to_string(),
         "MUL_MAT_ID(type_a=q4_0,type_b=f32,n_mats=256,n_used=16,b=0,m=640,n=16,k=2560)"
     );
-    assert_eq!(suite("published").unwrap().len(), 23);
+    assert_eq!(suite("published").unwrap().len(), 31);
 }
 
 #[test]
@@ -37,7 +37,7 @@ fn a_bad_case_is_refused_with_its_cause() {
         ("MUL_MAT(type_a=q4_0,m=0,n=1,k=32)", "m=0 is outside the limit"),
         ("MUL_MAT(type_a=q4_0,m=-1,n=1,k=32)", "m=-1 is not a whole number"),
         ("MUL_MAT(type_a=q4_0,m=1048576,n=1,k=1048576)", "weights (n_mats * m * k) are over the limit"),
-        ("MUL_MAT(type_a=q4_0,m=1,n=1,k=32,bs=[3,1])", "bs=[3,1] is not supported"),
+        ("MUL_MAT(type_a=q4_0,m=1,n=1,k=32,per=[1,2,0,3])", "does not swap two"),
         ("MUL_MAT(type_a=q4_0,m=1,n=1,k=32,n_used=2)", "no parameter 'n_used'"),
         ("MUL_MAT_ID(type_a=q4_0,n_mats=2,n_used=3,m=1,n=1,k=32)", "n_used=3 is above n_mats=2"),
     ] {
@@ -80,7 +80,7 @@ proptest! {
     #[test]
     fn a_shape_survives_printing(m in 1..999u64, n in 1..999u64, k in 1..999u64, experts in prop::option::of((1..9u64, 0..9u64, any::<bool>()))) {
         let experts = experts.map(|(n_used, more, broadcast)| Experts { n_mats: n_used + more, n_used, broadcast });
-        let shape = Shape { weight_type: "q4_K".to_owned(), experts, m, n, k };
+        let shape = Shape { weight_type: "q4_K".to_owned(), experts, m, n, k, form: Default::default() };
         prop_assert_eq!(shape.to_string().parse(), Ok(shape));
     }
 

@@ -16,7 +16,7 @@ impl Codec for Bytes {
 }
 
 fn codec() -> Bytes {
-    Bytes(WeightType { name: "bytes".to_owned(), block_values: 4, block_bytes: 4 })
+    Bytes(WeightType { name: "bytes".to_owned(), block_values: 4, block_bytes: 4, ..WeightType::default() })
 }
 
 fn routed(rest: &str) -> Shape {
@@ -24,7 +24,7 @@ fn routed(rest: &str) -> Shape {
 }
 
 fn inputs(shape: &Shape, seed: u64) -> Inputs {
-    Inputs::new(shape, seed, &codec(), Inputs::palette(seed, &codec()))
+    Inputs::new(shape, seed, &codec(), None, Inputs::palette(seed, &codec()))
 }
 
 #[test]
@@ -36,7 +36,7 @@ fn the_reference_is_the_plain_product() {
         for (column, &expert) in picks.iter().enumerate() {
             let row = if shape.experts.is_some_and(|experts| experts.broadcast) { column / 3 } else { column };
             let (weights, activations) =
-                (codec().dequantise(&inputs.weights(expert)), &inputs.activations()[row * k..]);
+                (codec().dequantise(&inputs.weights(0, expert)), &inputs.activations()[row * k..]);
             expected.extend(
                 weights.chunks(k).map(|weights| weights.iter().zip(activations).map(|(a, b)| a * b).sum::<f32>()),
             );
@@ -48,9 +48,9 @@ fn the_reference_is_the_plain_product() {
 #[test]
 fn inputs_follow_the_seed_and_differ_between_experts() {
     let shape = routed("n_used=2,m=8,n=2,k=32");
-    assert_eq!(inputs(&shape, 1).weights(0), inputs(&shape, 1).weights(0));
-    assert_ne!(inputs(&shape, 1).weights(0), inputs(&shape, 1).weights(1));
-    assert_ne!(inputs(&shape, 1).weights(0), inputs(&shape, 2).weights(0));
+    assert_eq!(inputs(&shape, 1).weights(0, 0), inputs(&shape, 1).weights(0, 0));
+    assert_ne!(inputs(&shape, 1).weights(0, 0), inputs(&shape, 1).weights(0, 1));
+    assert_ne!(inputs(&shape, 1).weights(0, 0), inputs(&shape, 2).weights(0, 0));
     assert_ne!(inputs(&shape, 1).activations(), inputs(&shape, 2).activations());
 }
 

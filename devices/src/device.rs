@@ -63,8 +63,8 @@ impl From<DeviceName> for DeviceOptions {
 #[derive(Default)]
 pub(crate) struct Trace {
     pub warp_instructions: u64,
-    /// The start of each buffer that was touched, and its furthest access.
-    pub furthest: Vec<(u64, Access)>,
+    /// The start of each buffer that was touched, and its nearest and furthest access.
+    pub touched: Vec<(u64, [Access; 2])>,
 }
 
 /// Every call has finished its work on the device when it returns.

@@ -1,4 +1,4 @@
-//! The emulator as a device, over `mprotect` guards.
+//! The emulator, or a subject's own CPU code, as a device over `mprotect` guards.
 
 use std::collections::HashMap;
 
@@ -6,7 +6,7 @@ use padgate_allocators::{Arena, Buffer, HostPages, Pages};
 use padgate_emulator::{Regions, Stop};
 
 use crate::device::{Device, Trace};
-use crate::{DeviceOptions, Error, Launch, Profile, Properties};
+use crate::{DeviceName, DeviceOptions, Error, Launch, Profile, Properties};
 
 pub(crate) struct Emulated {
     properties: Properties,
@@ -29,6 +29,20 @@ impl Emulated {
             driver: None,
         };
         Self { properties, arena: Arena::new(pages), decoded: HashMap::new() }
+    }
+
+    /// The same memory, for code that runs on it natively.
+    pub fn cpu() -> Self {
+        let mut own = Self::new(&Profile::all()[0], &DeviceName::Cpu.into());
+        own.properties = Properties {
+            model: "this processor".to_owned(),
+            architecture: 0,
+            sms: 0,
+            shared_bytes: 0,
+            emulated: false,
+            ..own.properties
+        };
+        own
     }
 
     fn bytes(&mut self, address: u64, bytes: u64) -> Result<&mut [u8], Error> {
@@ -66,6 +80,12 @@ impl Device for Emulated {
     }
 
     fn launch(&mut self, launch: &Launch, host_threads: usize) -> Result<Trace, Error> {
+        if !self.properties.emulated {
+            return match launch.forward.map(|forward| forward()) {
+                Some(0) => Ok(Trace::default()),
+                _ => Err(Error::Other("the CPU backend failed to compute".to_owned())),
+            };
+        }
         let signature = &launch.kernel.signature;
         let stopped = |stop| Error::Stopped { kernel: signature.name.clone(), stop };
         if !self.decoded.contains_key(&signature.mangled) {
@@ -87,10 +107,12 @@ impl Device for Emulated {
         let regions = unsafe { Regions::new(reserved) };
         let launch = padgate_emulator::Launch { grid, block, dynamic_shared_bytes, arguments: &arguments };
         let trace = kernel.launch(&launch, &regions, host_threads).map_err(stopped)?;
-        let touched = self.arena.buffers().zip(trace.furthest);
+        let touched = self.arena.buffers().zip(trace.nearest.into_iter().zip(trace.furthest));
         Ok(Trace {
             warp_instructions: trace.warp_instructions,
-            furthest: touched.filter_map(|(buffer, access)| Some((buffer.bytes.start, access?))).collect(),
+            touched: touched
+                .filter_map(|(buffer, (nearest, furthest))| Some((buffer.bytes.start, [nearest?, furthest?])))
+                .collect(),
         })
     }
 }

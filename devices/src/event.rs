@@ -5,7 +5,7 @@ use std::sync::Arc;
 use padgate_allocators::Buffer;
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Signature};
+use crate::{Error, Owner, Signature};
 
 /// Scratch buffers are numbered from 0 in the order in which the subject asks its pool for them.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -13,7 +13,9 @@ pub enum Event {
     /// The device is not free yet. This repeats until it is.
     Waiting { reason: String },
     /// The subject made a tensor.
-    Tensor { buffer: Buffer },
+    Tensor { name: String, asked: u64, buffer: Buffer },
+    /// The last launch went outside what was asked for, or, when a buffer is freed, some launch wrote there.
+    Overrun(Overrun),
     /// The subject asked its pool for the next scratch buffer.
     Scratch { asked: u64, buffer: Buffer },
     /// A scratch buffer was freed in a run that measures.
@@ -56,4 +58,15 @@ pub struct Furthest {
     pub write: bool,
     pub block: u64,
     pub thread: u32,
+}
+
+/// The furthest that a kernel went outside the bytes that were asked for.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Overrun {
+    pub owner: Owner,
+    /// Past the end, or if negative in front of the start.
+    pub bytes: i64,
+    pub write: bool,
+    /// The block and thread, if the emulator saw it. Otherwise it is a change in the slack.
+    pub place: Option<(u64, u32)>,
 }

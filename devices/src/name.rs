@@ -14,6 +14,8 @@ pub enum DeviceName {
     Emulated(u32),
     /// A GPU, numbered as the vendor numbers those that padgate can see.
     Gpu(Vendor, u32),
+    /// ggml's CPU backend.
+    Cpu,
 }
 
 impl DeviceName {
@@ -21,10 +23,14 @@ impl DeviceName {
         matches!(self, Self::Emulated(_))
     }
 
+    pub fn is_gpu(self) -> bool {
+        matches!(self, Self::Gpu(..))
+    }
+
     /// The variables that a process needs before it opens the device.
     pub fn environment(self) -> Vec<(&'static str, OsString)> {
         match self {
-            Self::Emulated(_) => Vec::new(),
+            Self::Emulated(_) | Self::Cpu => Vec::new(),
             Self::Gpu(vendor, index) => vendor.environment(index),
         }
     }
@@ -41,11 +47,11 @@ impl FromStr for DeviceName {
                 .map(|profile| Self::Emulated(profile.architecture)),
             Some(("cuda", index)) => index.parse().ok().map(|index| Self::Gpu(Vendor::Cuda, index)),
             Some(("hip", index)) => index.parse().ok().map(|index| Self::Gpu(Vendor::Hip, index)),
-            _ => None,
+            _ => (lower == "cpu").then_some(Self::Cpu),
         };
         known.ok_or_else(|| {
             let emulated: Vec<_> = Profile::all().iter().map(|p| Self::Emulated(p.architecture).to_string()).collect();
-            format!("no device is named '{text}'; the devices are cuda:N, hip:N, {}", emulated.join(", "))
+            format!("no device is named '{text}'; the devices are cuda:N, hip:N, cpu, {}", emulated.join(", "))
         })
     }
 }
@@ -54,6 +60,7 @@ impl fmt::Display for DeviceName {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Emulated(architecture) => write!(f, "emu:sm_{architecture}"),
+            Self::Cpu => f.write_str("cpu"),
             Self::Gpu(vendor, index) => write!(f, "{}:{index}", vendor.prefix()),
         }
     }

@@ -7,37 +7,16 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use padgate_allocators::Buffer;
 use serde::{Deserialize, Serialize};
 
-use crate::device::Device;
+use crate::device::{Device, Trace};
 use crate::emulated::Emulated;
 use crate::gpu::Gpu;
-use crate::{DeviceName, DeviceOptions, Error, Event, Furthest, Launch, Profile, Properties};
+use crate::guards::{ALIGNMENT, aligned};
+use crate::{DeviceName, DeviceOptions, Error, Event, Furthest, Guards, Launch, Overrun, Owner, Profile, Properties};
 
-/// What CUDA and HIP promise of any allocation.
-const ALIGNMENT: u64 = 256;
 /// What lies behind a scratch buffer in a `stock` run of a subject with no pool of its own, as if inside a pool.
 const STOCK_SLACK: u64 = 2 << 20;
 /// How many scratch buffers [`Event::Launching`] can tell apart.
 const NAMED_SCRATCH: usize = u64::BITS as usize;
-
-/// How large to make a scratch buffer, and so where its guard goes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Size {
-    Asked,
-    Ample,
-    Exactly(u64),
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Guards {
-    /// For each scratch buffer in order. Any further ones are ample.
-    pub sizes: Vec<Size>,
-    /// The padding of tensors and of ample scratch buffers.
-    pub ample_bytes: u64,
-    /// The byte that scratch buffers start full of.
-    pub fill: u8,
-    /// Whether to report [`Event::Measured`].
-    pub measure: bool,
-}
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Mode {
@@ -51,6 +30,10 @@ pub enum Mode {
 }
 
 impl Mode {
+    fn guards(&self) -> Option<&Guards> {
+        if let Self::Guarded(guards) = self { Some(guards) } else { None }
+    }
+
     fn is_dry(&self) -> bool {
         matches!(self, Self::Dry | Self::Inventory)
     }
@@ -68,6 +51,9 @@ struct State {
     report: Box<dyn FnMut(Event) + Send>,
     /// The addresses of each scratch buffer since [`Rig::begin`].
     scratch: Vec<Range<u64>>,
+    /// Each live buffer of a run that is not dry, with the size that was asked for.
+    live: Vec<(Owner, u64, Range<u64>)>,
+    tensors: usize,
     /// The memory that all the scratch buffers of a dry dispatch overlap in.
     slab: Range<u64>,
 }
@@ -92,11 +78,20 @@ impl Rig {
                     Profile::of(architecture).ok_or_else(|| Error::Other(format!("{name} has no profile")))?;
                 Box::new(Emulated::new(profile, &options))
             }
+            DeviceName::Cpu => Box::new(Emulated::cpu()),
             DeviceName::Gpu(vendor, _) => Box::new(Gpu::open(vendor, options.room, &mut report)?),
         };
         let properties = Arc::new(device.properties().clone());
         let setup = Setup { mode: Mode::Dry, host_threads: 1 };
-        let state = State { device, setup, report: Box::new(report), scratch: Vec::new(), slab: 0..0 };
+        let state = State {
+            device,
+            setup,
+            report: Box::new(report),
+            scratch: Vec::new(),
+            live: Vec::new(),
+            tensors: 0,
+            slab: 0..0,
+        };
         Ok(Self {
             state: Arc::new(Mutex::new(state)),
             name,
@@ -149,6 +144,7 @@ impl Rig {
         self.flags[0].store(setup.mode.is_dry(), Ordering::Relaxed);
         self.flags[1].store(matches!(setup.mode, Mode::Stock), Ordering::Relaxed);
         (state.setup, state.scratch, state.slab) = (setup, Vec::new(), 0..0);
+        (state.live, state.tensors) = (Vec::new(), 0);
         state.device.clear()?;
         state.device.wait_for_room(&mut state.report)
     }
@@ -157,34 +153,31 @@ impl Rig {
         (self.state().report)(event);
     }
 
-    pub fn allocate_tensor(&self, size: u64) -> Result<u64, Error> {
-        let mut state = self.state();
-        let padding = if let Mode::Guarded(guards) = &state.setup.mode { guards.ample_bytes } else { 0 };
-        let buffer = state.device.allocate(aligned(size.saturating_add(padding)))?;
+    /// Whether tensors need guards even where the subject's own runtime could allocate them.
+    pub fn guards_tensors(&self) -> bool {
+        matches!(&self.state().setup.mode, Mode::Guarded(guards) if guards.check)
+    }
+
+    pub fn allocate_tensor(&self, name: &str, asked: u64) -> Result<u64, Error> {
+        let state = &mut *self.state();
+        let buffer = state.allocate(Owner::Tensor(state.tensors), asked, 0)?;
         let start = buffer.bytes.start;
-        (state.report)(Event::Tensor { buffer });
+        state.tensors += 1;
+        (state.report)(Event::Tensor { name: name.to_owned(), asked, buffer });
         Ok(start)
     }
 
     pub fn free_tensor(&self, start: u64) -> Result<(), Error> {
-        self.state().device.free(start)
+        self.state().free(start)
     }
 
     /// Stands in for the subject's pool.
     pub fn allocate_scratch(&self, asked: u64) -> Result<u64, Error> {
         let state = &mut *self.state();
-        let buffer = match &state.setup.mode {
-            Mode::Dry | Mode::Inventory => state.overlapping(asked)?,
-            Mode::Stock => state.device.allocate(aligned(asked.saturating_add(STOCK_SLACK)))?,
-            Mode::Guarded(guards) => {
-                let buffer = state.device.allocate(match guards.sizes.get(state.scratch.len()) {
-                    Some(Size::Asked) => asked.saturating_add(3) & !3,
-                    Some(Size::Ample) | None => aligned(asked.saturating_add(guards.ample_bytes)),
-                    Some(&Size::Exactly(size)) => size,
-                })?;
-                state.device.fill(buffer.bytes.start, buffer.size(), guards.fill)?;
-                buffer
-            }
+        let buffer = if self.is_dry() {
+            state.overlapping(asked)?
+        } else {
+            state.allocate(Owner::Scratch(state.scratch.len()), asked, STOCK_SLACK)?
         };
         let start = buffer.bytes.start;
         state.scratch.push(buffer.bytes.clone());
@@ -193,19 +186,7 @@ impl Rig {
     }
 
     pub fn free_scratch(&self, start: u64) -> Result<(), Error> {
-        if self.is_dry() {
-            return Ok(());
-        }
-        let state = &mut *self.state();
-        let Mode::Guarded(guards) = &state.setup.mode else { return state.device.free(start) };
-        if let Some(scratch) = state.scratch.iter().position(|bytes| bytes.start == start).filter(|_| guards.measure) {
-            let mut bytes = vec![0; (state.scratch[scratch].end - start) as usize];
-            state.device.read(start, &mut bytes)?;
-            let written = bytes.iter().rposition(|&byte| byte != guards.fill).map_or(0, |last| last + 1);
-            let permutation = is_permutation(&bytes[..written.next_multiple_of(4).min(bytes.len())]);
-            (state.report)(Event::Measured { scratch, written: written as u64, permutation });
-        }
-        state.device.free(start)
+        if self.is_dry() { Ok(()) } else { self.state().free(start) }
     }
 
     pub fn write(&self, address: u64, bytes: &[u8]) -> Result<(), Error> {
@@ -236,19 +217,85 @@ impl Rig {
             return Ok(());
         }
         let trace = state.device.launch(launch, state.setup.host_threads)?;
-        let furthest = trace.furthest.into_iter().filter_map(|(start, access)| {
-            let scratch = state.scratch.iter().position(|bytes| bytes.start == start)?;
-            let (end, write, block, thread) =
-                (access.end.checked_sub(start)?, access.write, access.block, access.thread);
-            Some(Furthest { scratch, end, write, block, thread })
-        });
-        let event = Event::Launched { warp_instructions: trace.warp_instructions, furthest: furthest.collect() };
-        (state.report)(event);
+        state.report_trace(trace);
         Ok(())
     }
 }
 
 impl State {
+    /// With no guards to place, the buffer gets `slack`.
+    fn allocate(&mut self, owner: Owner, asked: u64, slack: u64) -> Result<Buffer, Error> {
+        let (guards, granularity) =
+            (self.setup.mode.guards(), self.device.properties().granularity.unwrap_or(ALIGNMENT));
+        let size = guards.map_or(aligned(asked.saturating_add(slack)), |guards| guards.size(owner, asked, granularity));
+        let buffer = self.device.allocate(size)?;
+        // A tensor's own bytes are left alone, since most of the weights may never be touched.
+        let kept = if matches!(owner, Owner::Tensor(_)) { asked } else { 0 };
+        if let Some(guards) = guards.filter(|guards| guards.check || kept == 0) {
+            self.device.fill(buffer.bytes.start + kept, size - kept, guards.fill)?;
+        }
+        self.live.push((owner, asked, buffer.bytes.clone()));
+        Ok(buffer)
+    }
+
+    fn free(&mut self, start: u64) -> Result<(), Error> {
+        let found = self.live.iter().position(|(.., bytes)| bytes.start == start).map(|index| self.live.remove(index));
+        if let Some(((owner, asked, bytes), guards)) = found.zip(self.setup.mode.guards()) {
+            // The bytes from `offset` on, up to the last that differs from the fill.
+            let mut changed = |offset: u64| {
+                let mut contents = vec![0; bytes.end.saturating_sub(start + offset) as usize];
+                if !contents.is_empty() {
+                    self.device.read(start + offset, &mut contents)?;
+                }
+                let written = contents.iter().rposition(|&byte| byte != guards.fill).map_or(0, |last| last + 1);
+                Ok::<_, Error>((written, contents))
+            };
+            if let (Owner::Scratch(scratch), true) = (owner, guards.measure) {
+                let (written, contents) = changed(0)?;
+                let permutation = is_permutation(&contents[..written.next_multiple_of(4).min(contents.len())]);
+                (self.report)(Event::Measured { scratch, written: written as u64, permutation });
+            }
+            if guards.check
+                && let (written @ 1.., _) = changed(asked)?
+            {
+                (self.report)(Event::Overrun(Overrun { owner, bytes: written as i64, write: true, place: None }));
+            }
+        }
+        self.device.free(start)
+    }
+
+    fn report_trace(&mut self, trace: Trace) {
+        let mut all = Vec::new();
+        for (start, [nearest, furthest]) in trace.touched {
+            let Some(&(owner, asked, _)) = self.live.iter().find(|(.., bytes)| bytes.start == start) else { continue };
+            if let (Owner::Scratch(scratch), Some(end)) = (owner, furthest.edge.checked_sub(start)) {
+                all.push(Furthest {
+                    scratch,
+                    end,
+                    write: furthest.write,
+                    block: furthest.block,
+                    thread: furthest.thread,
+                });
+            }
+            let outside = [
+                (nearest, (nearest.edge as i64 - start as i64).min(0)),
+                (furthest, (furthest.edge as i64 - (start + asked) as i64).max(0)),
+            ];
+            for (access, bytes) in outside
+                .into_iter()
+                .filter(|(_, bytes)| *bytes != 0 && self.setup.mode.guards().is_some_and(|guards| guards.check))
+            {
+                (self.report)(Event::Overrun(Overrun {
+                    owner,
+                    bytes,
+                    write: access.write,
+                    place: Some((access.block, access.thread)),
+                }));
+            }
+        }
+        (self.report)(Event::Launched { warp_instructions: trace.warp_instructions, furthest: all });
+    }
+
     /// A scratch buffer for a dry dispatch: real memory, in case the host code copies to it, at an address of its own.
     fn overlapping(&mut self, asked: u64) -> Result<Buffer, Error> {
         let offset = self.scratch.len() as u64 * ALIGNMENT;
@@ -259,10 +306,6 @@ impl State {
         let bytes = self.slab.start + offset..self.slab.start + offset + asked;
         Ok(Buffer { mapped: bytes.clone(), reserved: bytes.clone(), bytes })
     }
-}
-
-fn aligned(size: u64) -> u64 {
-    size.max(1).checked_next_multiple_of(ALIGNMENT).unwrap_or(u64::MAX)
 }
 
 fn is_permutation(bytes: &[u8]) -> bool {

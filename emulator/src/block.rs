@@ -73,6 +73,8 @@ impl<'a> Runner<'a> {
             active: 0,
             live: 0,
             taken: 0,
+            any_arriving: false,
+            any_released: false,
             shared: Bank::common("shared", vec![0; shared_bytes as usize]),
             local: Bank::local(0),
             parameters: Bank::common("parameter", parameters.to_vec()),
@@ -102,6 +104,7 @@ impl<'a> Runner<'a> {
                 self.run_to_barrier(index)?;
                 self.swap(index);
             }
+            self.warp.any_released = std::mem::take(&mut self.warp.any_arriving);
         }
         Ok(())
     }

@@ -31,11 +31,11 @@ impl Regions {
     }
 }
 
-/// The furthest access to a region.
+/// An access at one end of all those to a region.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Access {
-    /// The address just past it.
-    pub end: u64,
+    /// The address just past the furthest access, or that of the nearest.
+    pub edge: u64,
     pub write: bool,
     /// The block's index in the grid, with x varying fastest.
     pub block: u64,
@@ -60,6 +60,7 @@ pub(crate) struct Global {
     regions: Vec<Region>,
     writable: usize,
     pub furthest: Vec<Option<Access>>,
+    pub nearest: Vec<Option<Access>>,
     pub block: u64,
     pub first_thread: u32,
     /// From the last call of [`Global::locate`] that succeeded.
@@ -72,6 +73,7 @@ impl Global {
         let all: Vec<_> = regions.0.iter().cloned().chain(tables.iter().map(|table| table.region())).collect();
         Self {
             furthest: vec![None; all.len()],
+            nearest: vec![None; all.len()],
             regions: all,
             writable: regions.len(),
             block: 0,
@@ -101,7 +103,7 @@ impl Global {
         let (least, greatest) = (!unit.highest(each(|lane| !offsets[lane])), unit.highest(offsets));
         let [lowest, highest] = [least, greatest].map(|offset| origin.wrapping_add(offset.into()));
         match self.region(lowest, highest, size, write) {
-            Some(region) if is_plain && lowest <= highest => {
+            Some(region) if is_plain && lowest <= highest && !self.is_nearest(region, lowest) => {
                 if self.is_furthest(region, highest, size) {
                     let from_end = each(|lane| {
                         u32::from(offsets[lane] == greatest && active >> lane & 1 == 1) * (LANES - lane) as u32
@@ -125,12 +127,17 @@ impl Global {
 
     #[inline(always)]
     fn is_furthest(&self, region: usize, address: u64, size: u32) -> bool {
-        self.furthest[region].is_none_or(|access| access.end < address + u64::from(size))
+        self.furthest[region].is_none_or(|access| access.edge < address + u64::from(size))
+    }
+
+    #[inline(always)]
+    fn is_nearest(&self, region: usize, address: u64) -> bool {
+        self.nearest[region].is_none_or(|access| address < access.edge)
     }
 
     #[inline(always)]
     fn trace(&mut self, region: usize, end: u64, write: bool, lane: u32) {
-        self.furthest[region] = Some(Access { end, write, block: self.block, thread: self.first_thread + lane });
+        self.furthest[region] = Some(Access { edge: end, write, block: self.block, thread: self.first_thread + lane });
     }
 
     #[inline(never)]
@@ -145,6 +152,10 @@ impl Global {
             if !self.regions[..self.writable].get(region).is_some_and(same) {
                 let found = self.region(address, address, size, write);
                 region = found.ok_or(Stop::OutOfBounds { space: "global", address, size })?;
+            }
+            if self.is_nearest(region, address) {
+                let (block, thread) = (self.block, self.first_thread + lane as u32);
+                self.nearest[region] = Some(Access { edge: address, write, block, thread });
             }
             if self.is_furthest(region, address, size) {
                 self.trace(region, address + u64::from(size), write, lane as u32);

@@ -42,9 +42,14 @@ impl Kernel {
         let is_branch = |statement: &Statement| matches!(segments::control(statement, &entry), Some(Control::Jump(_)));
         // A guarded statement becomes two segments: a branch around it, and itself.
         let skippable = |first: usize| entry.statements[first].guard.is_some() && !is_branch(&entry.statements[first]);
+        // So does a barrier with a vote: what follows the barrier is the second.
+        let votes = |last: usize| segments::control(&entry.statements[last], &entry) == Some(Control::Vote);
         let mut first_segment = vec![0; entry.statements.len() + 1];
         for range in &ranges {
-            first_segment[range.end] = first_segment[range.start] + 1 + usize::from(skippable(range.start));
+            first_segment[range.end] = first_segment[range.start]
+                + 1
+                + usize::from(skippable(range.start))
+                + usize::from(votes(range.end - 1));
         }
 
         let (mut segments, mut unknown) = (Vec::new(), Vec::new());
@@ -70,12 +75,20 @@ impl Kernel {
                     }
                     Some(Control::Jump(target)) => end = End::Jump(first_segment[target]),
                     Some(Control::Barrier) => end = End::Barrier,
+                    Some(Control::Vote) => {
+                        ops.push(decode(statement, &instructions::arrive));
+                        end = End::Barrier;
+                    }
                     Some(Control::Exit) => end = End::Exit,
                     None => ops.push(decode(statement, &instructions::decode)),
                 }
             }
             let collective = statements.iter().any(instructions::is_collective);
             segments.push(Segment { ops, end, collective, instructions: statements.len() as u64 });
+            if votes(range.end - 1) {
+                let ops = vec![decode(&entry.statements[range.end - 1], &instructions::depart)];
+                segments.push(Segment { ops, end: End::Jump(next), collective: false, instructions: 0 });
+            }
         }
         segments.push(Segment { ops: Vec::new(), end: End::Exit, collective: false, instructions: 0 });
         unknown.sort_unstable();

@@ -35,6 +35,8 @@ pub struct Trace {
     pub warp_instructions: u64,
     /// For each region, its furthest access. Of equal ones, it is the first in the lowest block.
     pub furthest: Vec<Option<Access>>,
+    /// And its access at the lowest address.
+    pub nearest: Vec<Option<Access>>,
 }
 
 impl Kernel {
@@ -51,7 +53,7 @@ impl Kernel {
             loop {
                 let block = next.fetch_add(1, Ordering::Relaxed);
                 if block >= blocks {
-                    return Ok((runner.instructions, runner.warp.global.furthest));
+                    return Ok((runner.instructions, runner.warp.global));
                 }
                 if let Err(stop) = runner.run_block(block) {
                     next.store(blocks, Ordering::Relaxed);
@@ -70,9 +72,16 @@ impl Kernel {
             joined.chain([own]).collect::<Result<Vec<_>, _>>()
         })?;
         let furthest = |region: usize| {
-            shares.iter().filter_map(|(_, all)| all[region]).max_by_key(|access| (access.end, Reverse(access.block)))
+            shares
+                .iter()
+                .filter_map(|(_, all)| all.furthest[region])
+                .max_by_key(|access| (access.edge, Reverse(access.block)))
+        };
+        let nearest = |region: usize| {
+            shares.iter().filter_map(|(_, all)| all.nearest[region]).min_by_key(|access| (access.edge, access.block))
         };
         Ok(Trace {
+            nearest: (0..regions.len()).map(nearest).collect(),
             warp_instructions: shares.iter().map(|(instructions, _)| instructions).sum(),
             furthest: (0..regions.len()).map(furthest).collect(),
         })

@@ -10,6 +10,8 @@ pub enum Control {
     /// To the statement with this index.
     Jump(usize),
     Barrier,
+    /// A barrier at which threads also learn whether any of them voted.
+    Vote,
     Exit,
 }
 
@@ -17,6 +19,7 @@ pub fn control(statement: &Statement, entry: &Entry) -> Option<Control> {
     match (statement.mnemonic, &statement.operands[..]) {
         ("bra" | "bra.uni", [Operand::Symbol(label, 0)]) => entry.labels.get(label).copied().map(Control::Jump),
         ("bar.sync" | "barrier.sync" | "barrier.sync.aligned", [Operand::Integer(0)]) => Some(Control::Barrier),
+        ("bar.red.or.pred", [_, Operand::Integer(0), _]) if statement.guard.is_none() => Some(Control::Vote),
         ("ret" | "exit", []) => Some(Control::Exit),
         _ => None,
     }

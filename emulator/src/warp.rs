@@ -46,6 +46,9 @@ pub struct Warp {
     pub live: u32,
     /// The lanes that take the branch at the end of the segment.
     pub taken: u32,
+    /// Whether any thread of the block has voted at the barrier that it is coming to, and at the last one.
+    pub any_arriving: bool,
+    pub any_released: bool,
     pub shared: Bank,
     pub local: Bank,
     pub parameters: Bank,

@@ -63,7 +63,12 @@ api! {
     ggml_quantize_chunk(c_int, *const f32, *mut u8, i64, i64, i64, *const f32) -> usize;
     ggml_init(InitParams) -> Handle;
     ggml_free(Handle);
-    ggml_new_tensor_3d(Handle, c_int, i64, i64, i64) -> *mut Tensor;
+    ggml_new_tensor_4d(Handle, c_int, i64, i64, i64, i64) -> *mut Tensor;
+    ggml_view_4d(Handle, *mut Tensor, i64, i64, i64, i64, usize, usize, usize, usize) -> *mut Tensor;
+    ggml_add(Handle, *mut Tensor, *mut Tensor) -> *mut Tensor;
+    ggml_reglu_split(Handle, *mut Tensor, *mut Tensor) -> *mut Tensor;
+    ggml_geglu_split(Handle, *mut Tensor, *mut Tensor) -> *mut Tensor;
+    ggml_swiglu_split(Handle, *mut Tensor, *mut Tensor) -> *mut Tensor;
     ggml_mul_mat(Handle, *mut Tensor, *mut Tensor) -> *mut Tensor;
     ggml_mul_mat_id(Handle, *mut Tensor, *mut Tensor, *mut Tensor) -> *mut Tensor;
     ggml_new_graph_custom(Handle, usize, bool) -> Handle;
@@ -73,6 +78,9 @@ api! {
     ggml_backend_get_default_buffer_type(Handle) -> Handle;
     ggml_backend_buft_get_alloc_size(Handle, *const Tensor) -> usize;
     ggml_backend_buft_alloc_buffer(Handle, usize) -> Handle;
+    ggml_backend_cpu_buffer_from_ptr(u64, usize) -> Handle;
+    ggml_backend_buffer_set_usage(Handle, c_int);
+    ggml_backend_view_init(*mut Tensor) -> c_int;
     ggml_backend_buffer_get_base(Handle) -> Handle;
     ggml_backend_buffer_clear(Handle, u8);
     ggml_backend_buffer_free(Handle);

@@ -14,18 +14,26 @@ use crate::hooks::POOL_DEBUG;
 const MAX_DEPTH: usize = 8;
 const MAX_ENTRIES: usize = 1_000_000;
 const BASE: &str = "libggml-base.so";
+const CPU: &str = "libggml-cpu.so";
 const BACKENDS: [&str; 2] = ["libggml-cuda.so", "libggml-hip.so"];
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Build {
     pub base: Library,
     pub backend: Library,
+    /// A build may have a CPU backend for each kind of processor. These are the rest.
+    pub(crate) other_cpus: Vec<PathBuf>,
 }
 
 /// Whether the file is `library`, with or without a version after it.
 fn is_named(path: &Path, library: &str) -> bool {
     let version = path.file_name().and_then(|name| name.to_str()?.strip_prefix(library));
     version.is_some_and(|version| version.chars().all(|c| c == '.' || c.is_ascii_digit()))
+}
+
+fn is_cpu_backend(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    is_named(path, CPU) || (name.starts_with("libggml-cpu-") && name.ends_with(".so"))
 }
 
 fn ggml_files(folder: &Path, depth: usize) -> Result<Vec<PathBuf>> {
@@ -37,7 +45,8 @@ fn ggml_files(folder: &Path, depth: usize) -> Result<Vec<PathBuf>> {
             "{} is over the limit of {MAX_ENTRIES} files; name a folder in it",
             folder.display()
         );
-        if BACKENDS.iter().chain([&BASE]).any(|library| is_named(entry.path(), library)) {
+        if is_cpu_backend(entry.path()) || BACKENDS.iter().chain([&BASE]).any(|library| is_named(entry.path(), library))
+        {
             found.push(entry.into_path());
         }
     }
@@ -71,7 +80,8 @@ fn listed(architectures: &BTreeSet<u32>) -> String {
 }
 
 impl Build {
-    pub fn find(folder: &Path) -> Result<Self> {
+    /// Finds the GPU backend, or the CPU one if `device` is that.
+    pub fn find(folder: &Path, device: Option<DeviceName>) -> Result<Self> {
         let metadata = folder.metadata().with_context(|| format!("cannot read --ggml {}", folder.display()))?;
         ensure!(
             metadata.is_dir(),
@@ -79,13 +89,24 @@ impl Build {
             folder.display()
         );
         let files = ggml_files(folder, MAX_DEPTH)?;
-        let backend = only(files.iter().filter(|file| !is_named(file, BASE)), "GPU backends")?.with_context(|| {
-            let [cuda, hip] = BACKENDS;
-            format!(
-                "{} holds no {cuda} or {hip}; build with -DBUILD_SHARED_LIBS=ON and a GPU backend",
-                folder.display()
-            )
-        })?;
+        let (cpus, gpus): (Vec<_>, Vec<_>) =
+            files.iter().filter(|file| !is_named(file, BASE)).partition(|file| is_cpu_backend(file));
+        let (mut other_cpus, hint) =
+            (Vec::new(), if cpus.is_empty() { "" } else { ", or test the CPU backend with --device cpu" });
+        let backend = if device == Some(DeviceName::Cpu) {
+            other_cpus.extend(cpus.iter().filter(|file| !is_named(file, CPU)).map(|&file| file.clone()));
+            let plain = only(cpus.into_iter().filter(|file| is_named(file, CPU)), "CPU backends")?;
+            let variants = other_cpus.iter().map(|file| Library::inspect(file)).collect::<Result<Vec<_>>>()?;
+            plain.or(variants.into_iter().next()).with_context(|| format!("{} holds no {CPU}", folder.display()))?
+        } else {
+            only(gpus.into_iter(), "GPU backends")?.with_context(|| {
+                let [cuda, hip] = BACKENDS;
+                format!(
+                    "{} holds no {cuda} or {hip}; build with -DBUILD_SHARED_LIBS=ON and a GPU backend{hint}",
+                    folder.display()
+                )
+            })?
+        };
         // Ollama and CMake trees keep the base a folder or two above the backend; conda keeps it in a sibling.
         let real = backend.path.canonicalize()?;
         let beside = backend.path.parent().into_iter().chain(real.ancestors().skip(1).take(3));
@@ -94,7 +115,8 @@ impl Build {
             let files: Vec<_> = files?.into_iter().filter(|file| is_named(file, BASE)).collect();
             let by_soname = files.iter().find(|file| backend.needed.iter().any(|name| file.ends_with(name)));
             if let Some(base) = only(by_soname.map_or(&files[..], std::slice::from_ref).iter(), "base libraries")? {
-                return Self { base, backend }.checked();
+                let build = Self { base, backend, other_cpus };
+                return if build.is_cpu() { Ok(build) } else { build.checked() };
             }
         }
         bail!("there is no {BASE} near {}", backend.path.display())
@@ -116,6 +138,10 @@ impl Build {
         Ok(self)
     }
 
+    pub fn is_cpu(&self) -> bool {
+        is_cpu_backend(&self.backend.path)
+    }
+
     pub fn vendor(&self) -> Vendor {
         if self.backend.gpu_imports.iter().any(|name| name.starts_with("__hip")) { Vendor::Hip } else { Vendor::Cuda }
     }
@@ -132,6 +158,7 @@ impl Build {
     pub fn device(&self, wanted: Option<DeviceName>) -> Result<DeviceName> {
         let path = self.backend.path.display();
         let architecture = match (wanted, self.vendor()) {
+            (Some(DeviceName::Cpu), _) => return Ok(DeviceName::Cpu),
             (None | Some(DeviceName::Emulated(_)), Vendor::Hip) => {
                 bail!("{path} is a HIP build, which has no PTX to emulate; name a GPU, as in --device hip:0")
             }

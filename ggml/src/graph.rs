@@ -1,121 +1,224 @@
-//! A graph of one matmul, with a backend buffer for each tensor.
+//! The graph of one case, with a backend buffer for each tensor.
 #![allow(unsafe_code)]
 
 use anyhow::{Result, ensure};
-use padgate_cases::{REFUSED, Shape};
+use padgate_cases::{Fusion, Glu, REFUSED, Shape, Storage};
 
 use crate::api::{Handle, InitParams, Tensor};
+use crate::types::Type;
 use crate::{Ggml, hooks};
 
 const CONTEXT_BYTES: usize = 1 << 16;
-const GRAPH_NODES: usize = 8;
+const GRAPH_NODES: usize = 64;
+const USAGE_WEIGHTS: i32 = 1;
 
-#[derive(Clone, Copy)]
-pub enum Part {
-    Weights,
-    Activations,
-    /// A dense op has this tensor too, and does not use it.
-    Ids,
-    Result,
+/// A tensor that a case fills in.
+#[derive(Clone)]
+pub struct Input {
+    pub storage: Storage,
+    /// The tensor with the buffer, and what the op sees of it.
+    base: *mut Tensor,
+    view: *mut Tensor,
+}
+
+impl Input {
+    pub fn shares_base_with(&self, other: &Self) -> bool {
+        self.base == other.base
+    }
 }
 
 pub struct Graph<'a> {
     ggml: &'a Ggml,
-    /// Invariant: it owns `graph` and `tensors`. Each tensor with a buffer fits in it.
+    /// Invariant: it owns `graph` and every tensor here. Each tensor with a buffer fits in it.
     context: Handle,
     graph: Handle,
-    /// By [`Part`].
-    tensors: [*mut Tensor; 4],
+    /// Each tensor that needs a buffer, by the name that findings give it. The last is the result.
+    owned: Vec<(&'static str, *mut Tensor)>,
+    views: Vec<*mut Tensor>,
     buffers: Vec<Handle>,
-    /// The elements that each tensor's buffer was made for.
-    capacities: [u64; 4],
-    block_values: u64,
 }
 
-/// The first three dimensions of each [`Part`].
-fn dimensions(shape: &Shape) -> [[u64; 3]; 4] {
-    let (&Shape { m, n, k, .. }, n_used) = (shape, shape.n_used());
-    match shape.experts {
-        Some(_) => [[k, m, shape.n_mats()], [k, shape.activations_per_token(), n], [n_used, n, 1], [m, n_used, n]],
-        None => [[k, m, 1], [k, n, 1], [1, n, 1], [m, n, 1]],
-    }
+/// The inputs of a graph.
+pub struct Operands {
+    /// Up, gate and down, as far as the case has them.
+    pub weights: Vec<Input>,
+    pub activations: Input,
+    pub picks: Option<Input>,
 }
 
 impl<'a> Graph<'a> {
-    pub fn new(ggml: &'a Ggml, shape: &Shape) -> Result<Self> {
-        let Ggml { api, types, backend } = ggml;
-        let (of, float, integer) = (types.named(&shape.weight_type)?, types.named("f32")?.id, types.named("i32")?.id);
-        let (sizes, block_values) = (dimensions(shape), of.weight_type.block_values);
-        let capacities = sizes.map(|sizes| sizes.iter().product());
-        // SAFETY: these calls follow ggml's API. It aborts on a shape that it does not accept.
+    /// With `for_reshaping`, picks are contiguous and not a view.
+    pub fn new(ggml: &'a Ggml, shape: &Shape, for_reshaping: bool) -> Result<(Self, Operands)> {
+        let Ggml { api, types, .. } = ggml;
+        let (a, b, integer) = (types.named(&shape.weight_type)?, types.named(&shape.form.type_b)?, types.named("i32")?);
+        // SAFETY: this follows ggml's API.
+        let context = unsafe {
+            (api.ggml_init)(InitParams { mem_size: CONTEXT_BYTES, mem_buffer: Handle::default(), no_alloc: true })
+        };
+        let mut own =
+            Self { ggml, context, graph: Handle::default(), owned: Vec::new(), views: Vec::new(), buffers: Vec::new() };
+
+        let sets = (0..shape.weight_sets()).zip(["weights", "weights.gate", "weights.down"]);
+        let weights: Vec<_> =
+            sets.map(|(set, name)| own.input(name, a, shape.weight_storage(set, &a.weight_type), None)).collect();
+        let shared = shape.form.src_overlap.then_some(weights[0].base);
+        let activations = own.input("activations", b, shape.activation_storage(&b.weight_type), shared);
+        let picks = shape.experts.map(|_| {
+            let storage = shape.pick_storage(&integer.weight_type);
+            own.input("ids", integer, if for_reshaping { storage.compact() } else { storage }, None)
+        });
+        let first_node = own.owned.len();
+        let operands = Operands { weights, activations, picks };
+        let result = own.build(shape, &operands);
+        // SAFETY: the invariant.
         unsafe {
-            let context =
-                (api.ggml_init)(InitParams { mem_size: CONTEXT_BYTES, mem_buffer: Handle::default(), no_alloc: true });
-            let tensor =
-                |kind, [a, b, c]: [u64; 3]| (api.ggml_new_tensor_3d)(context, kind, a as i64, b as i64, c as i64);
-            let (weights, activations, ids) =
-                (tensor(of.id, sizes[0]), tensor(float, sizes[1]), tensor(integer, sizes[2]));
-            let result = match shape.experts {
-                Some(_) => (api.ggml_mul_mat_id)(context, weights, activations, ids),
-                None => (api.ggml_mul_mat)(context, weights, activations),
+            own.graph = (api.ggml_new_graph_custom)(context, GRAPH_NODES, false);
+            (api.ggml_build_forward_expand)(own.graph, result);
+            ensure!(
+                own.owned[first_node..].iter().all(|&(_, node)| (api.ggml_backend_supports_op)(ggml.backend, node)),
+                REFUSED
+            );
+        }
+        own.allocate(shape)?;
+        Ok((own, operands))
+    }
+
+    fn input(&mut self, name: &'static str, of: &Type, storage: Storage, base: Option<*mut Tensor>) -> Input {
+        let (api, [a, b, c, d]) = (&self.ggml.api, storage.base.map(|size| size as i64));
+        // SAFETY: the invariant. The case was checked, so the view lies inside its base.
+        unsafe {
+            let base =
+                base.unwrap_or_else(|| self.own(name, (api.ggml_new_tensor_4d)(self.context, of.id, a, b, c, d)));
+            if !storage.is_view() {
+                return Input { storage, base, view: base };
+            }
+            let ([a, b, c, d], strides) =
+                (storage.sizes.map(|size| size as i64), storage.strides.map(|stride| stride as usize));
+            let view = (api.ggml_view_4d)(
+                self.context,
+                base,
+                a,
+                b,
+                c,
+                d,
+                strides[1],
+                strides[2],
+                strides[3],
+                storage.offset as usize,
+            );
+            (*view).nb[0] = strides[0];
+            self.views.push(view);
+            Input { storage, base, view }
+        }
+    }
+
+    fn own(&mut self, name: &'static str, tensor: *mut Tensor) -> *mut Tensor {
+        self.owned.push((name, tensor));
+        tensor
+    }
+
+    fn build(&mut self, shape: &Shape, Operands { weights, activations, picks }: &Operands) -> *mut Tensor {
+        let (api, context) = (&self.ggml.api, self.context);
+        // SAFETY: the invariant. ggml aborts on a shape that it does not accept.
+        let result = unsafe {
+            let multiply = |set: usize, input| match picks {
+                Some(picks) => (api.ggml_mul_mat_id)(context, weights[set].view, input, picks.view),
+                None => (api.ggml_mul_mat)(context, weights[set].view, input),
             };
-            let graph = (api.ggml_new_graph_custom)(context, GRAPH_NODES, false);
-            (api.ggml_build_forward_expand)(graph, result);
-            let tensors = [weights, activations, ids, result];
-            let mut own = Self { ggml, context, graph, tensors, buffers: Vec::new(), capacities, block_values };
-            ensure!((api.ggml_backend_supports_op)(*backend, result), REFUSED);
+            let mut result = self.own("up", multiply(0, activations.view));
+            for _ in 1..shape.form.o {
+                let copy = self.own("copy", multiply(0, activations.view));
+                result = self.own("sum", (api.ggml_add)(context, result, copy));
+            }
+            if let Some(fusion) = shape.form.fusion {
+                let (gate, glu) = match fusion {
+                    Fusion::Glu(Glu::Reglu) => (multiply(1, activations.view), api.ggml_reglu_split),
+                    Fusion::Glu(Glu::Geglu) => (multiply(1, activations.view), api.ggml_geglu_split),
+                    Fusion::Glu(Glu::Swiglu) | Fusion::Ffn => (multiply(1, activations.view), api.ggml_swiglu_split),
+                };
+                self.own("gate", gate);
+                result = self.own("glu", glu(context, gate, result));
+            }
+            if shape.form.fusion == Some(Fusion::Ffn) { self.own("down", multiply(2, result)) } else { result }
+        };
+        self.owned.pop();
+        self.own("dst", result)
+    }
+
+    fn allocate(&mut self, shape: &Shape) -> Result<()> {
+        let Ggml { api, backend, rig, cpu, .. } = self.ggml;
+        // SAFETY: the invariant. On the CPU, the Rig's memory lasts until the next run begins, and so outlives `self`.
+        unsafe {
             let buffer_type = (api.ggml_backend_get_default_buffer_type)(*backend);
-            for tensor in tensors {
+            for &(name, tensor) in &self.owned {
                 let size = (api.ggml_backend_buft_get_alloc_size)(buffer_type, tensor);
-                let buffer = (api.ggml_backend_buft_alloc_buffer)(buffer_type, size);
+                let buffer = match cpu {
+                    Some(_) => (api.ggml_backend_cpu_buffer_from_ptr)(rig.allocate_tensor(name, size as u64)?, size),
+                    None => hooks::naming(name, || (api.ggml_backend_buft_alloc_buffer)(buffer_type, size)),
+                };
                 ensure!(!buffer.is_null(), "out of memory for a tensor of {size} bytes");
-                own.buffers.push(buffer);
+                self.buffers.push(buffer);
+                if shape.form.weights && name.starts_with("weights") {
+                    (api.ggml_backend_buffer_set_usage)(buffer, USAGE_WEIGHTS);
+                }
                 let status =
                     (api.ggml_backend_tensor_alloc)(buffer, tensor, (api.ggml_backend_buffer_get_base)(buffer));
                 ensure!(status == 0, "the backend could not place a tensor (status {status})");
             }
-            Ok(own)
-        }
-    }
-
-    /// Gives the tensors another shape of the same op and type, in place.
-    pub fn reshape(&mut self, shape: &Shape) -> Result<()> {
-        for (part, sizes) in dimensions(shape).into_iter().enumerate() {
-            ensure!(sizes.iter().product::<u64>() <= self.capacities[part], "{shape} is larger than its tensors");
-            let per_block = if part == Part::Weights as usize { self.block_values } else { 1 };
-            // SAFETY: the invariant, which the check above keeps.
-            let Tensor { ne, nb, .. } = unsafe { &mut *self.tensors[part] };
-            ne[..3].copy_from_slice(&sizes.map(|size| size as i64));
-            nb[1] = nb[0] * (sizes[0] / per_block) as usize;
-            nb[2] = nb[1] * sizes[1] as usize;
-            nb[3] = nb[2] * sizes[2] as usize;
+            ensure!(
+                self.views.iter().all(|&view| (api.ggml_backend_view_init)(view) == 0),
+                "the backend could not place a view"
+            );
         }
         Ok(())
     }
 
-    pub fn upload(&self, part: Part, offset: usize, bytes: &[u8]) {
-        // SAFETY: the invariant. ggml checks the range.
-        unsafe {
-            (self.ggml.api.ggml_backend_tensor_set)(self.tensors[part as usize], bytes.as_ptr(), offset, bytes.len())
+    /// Gives a plain graph's tensors, in place, the shape that it was made for with fewer tokens.
+    pub fn set_tokens(&mut self, operands: &Operands, n: u64) -> Result<()> {
+        let token_axis = if operands.picks.is_some() { 2 } else { 1 };
+        ensure!(n <= operands.activations.storage.sizes[token_axis], "{n} tokens do not fit the tensors");
+        let picks = operands.picks.iter().map(|picks| (picks.view, 1));
+        for (tensor, axis) in
+            picks.chain([operands.activations.view, self.result_tensor()].map(|tensor| (tensor, token_axis)))
+        {
+            // SAFETY: the invariant, which the check above keeps.
+            let Tensor { ne, nb, .. } = unsafe { &mut *tensor };
+            ne[axis] = n as i64;
+            (axis + 1..4).for_each(|outer| nb[outer] = nb[outer - 1] * ne[outer - 1] as usize);
         }
+        Ok(())
+    }
+
+    fn result_tensor(&self) -> *mut Tensor {
+        self.owned[self.owned.len() - 1].1
+    }
+
+    /// Writes to the tensor that holds `input`.
+    pub fn upload(&self, input: &Input, offset: u64, bytes: &[u8]) {
+        // SAFETY: the invariant. ggml checks the range.
+        unsafe { (self.ggml.api.ggml_backend_tensor_set)(input.base, bytes.as_ptr(), offset as usize, bytes.len()) }
     }
 
     /// Fills the result with NaN, so that a value that is never written shows.
     pub fn spoil_result(&self) {
         // SAFETY: the invariant.
-        unsafe { (self.ggml.api.ggml_backend_buffer_clear)(self.buffers[Part::Result as usize], 0xff) }
+        unsafe { (self.ggml.api.ggml_backend_buffer_clear)(self.buffers[self.buffers.len() - 1], 0xff) }
     }
 
     pub fn compute(&self) -> Result<()> {
+        let Ggml { api, backend, rig, cpu, .. } = self.ggml;
+        if let Some(cpu) = cpu {
+            // SAFETY: the invariant.
+            return unsafe { cpu.compute(self.graph, rig) };
+        }
         // SAFETY: the invariant.
-        let status =
-            hooks::computing(|| unsafe { (self.ggml.api.ggml_backend_graph_compute)(self.ggml.backend, self.graph) });
+        let status = hooks::computing(|| unsafe { (api.ggml_backend_graph_compute)(*backend, self.graph) });
         ensure!(status == 0, "the backend failed to compute (status {status})");
         Ok(())
     }
 
     pub fn result(&self) -> Vec<f32> {
-        let (api, tensor) = (&self.ggml.api, self.tensors[Part::Result as usize]);
+        let (api, tensor) = (&self.ggml.api, self.result_tensor());
         // SAFETY: the invariant, and `values` has the size of the tensor.
         unsafe {
             let mut values = vec![0.0f32; (api.ggml_nbytes)(tensor) / 4];

@@ -4,6 +4,7 @@
 
 mod api;
 mod build;
+mod cpu;
 pub mod fatbin;
 mod graph;
 mod hooks;

@@ -53,9 +53,10 @@ impl Library {
 
         let imports =
             elf.dynamic_symbols().filter(|symbol| symbol.is_undefined()).filter_map(|symbol| symbol.name().ok());
+        let gpu_imports: Vec<_> = imports.filter(|name| is_gpu_symbol(name)).map(str::to_owned).collect();
         let exported = |symbol: &ElfSymbol64<_, _>| symbol.scope() == SymbolScope::Dynamic && !symbol.is_undefined();
         let exports_pool = elf.dynamic_symbols().filter(exported).any(|symbol| symbol.name() == Ok(POOL_SYMBOLS[0]));
-        let has_debug_pool = match elf.section_by_name(".rodata").filter(|_| !exports_pool) {
+        let has_debug_pool = match elf.section_by_name(".rodata").filter(|_| !exports_pool && !gpu_imports.is_empty()) {
             Some(constants) => memchr::memmem::find(constants.data()?, POOL_DEBUG.as_bytes()).is_some(),
             None => false,
         };
@@ -70,7 +71,7 @@ impl Library {
             path: path.to_owned(),
             build_id: elf.build_id()?.map(<[u8]>::to_vec),
             needed: needed.collect::<Result<_>>()?,
-            gpu_imports: imports.filter(|name| is_gpu_symbol(name)).map(str::to_owned).collect(),
+            gpu_imports,
             exports_pool,
             has_debug_pool,
             ptx: architectures(true),

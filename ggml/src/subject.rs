@@ -1,6 +1,7 @@
 //! A loaded build.
 #![allow(unsafe_code)]
 
+use std::borrow::Cow;
 use std::ffi::{CStr, c_char, c_int};
 use std::io::Write;
 
@@ -9,7 +10,8 @@ use padgate_cases::{Codec, Dispatcher, Inputs, Shape, Subject, SubjectError, Wei
 use padgate_devices::Rig;
 
 use crate::api::{Api, Handle};
-use crate::graph::{Graph, Part};
+use crate::cpu::Cpu;
+use crate::graph::{Graph, Input};
 use crate::types::{GgmlCodec, Types};
 use crate::{Build, hooks};
 
@@ -18,6 +20,8 @@ pub struct Ggml {
     pub(crate) types: Types,
     /// Invariant: a `ggml_backend_t` that is never freed.
     pub(crate) backend: Handle,
+    pub(crate) rig: Rig,
+    pub(crate) cpu: Option<Cpu>,
 }
 
 impl Ggml {
@@ -27,11 +31,15 @@ impl Ggml {
         let api = Api::of(base).with_context(|| format!("cannot use {}", build.base.path.display()))?;
         // SAFETY: `log` has the signature of ggml's callback.
         unsafe { (api.ggml_log_set)(log, Handle::default()) };
+        if build.is_cpu() {
+            let (cpu, backend) = Cpu::load(build)?;
+            return Ok(Self { types: Types::of(&api), api, backend, rig: rig.clone(), cpu: Some(cpu) });
+        }
         let library = hooks::interpose(&build.backend, rig)?;
         // SAFETY: this is the function's signature, for HIP too. A worker sees one device.
         let backend = unsafe { library.get::<unsafe extern "C" fn(c_int) -> Handle>("ggml_backend_cuda_init")?(0) };
         ensure!(!backend.is_null(), "{} found no device to use", build.backend.path.display());
-        Ok(Self { types: Types::of(&api), api, backend })
+        Ok(Self { types: Types::of(&api), api, backend, rig: rig.clone(), cpu: None })
     }
 }
 
@@ -65,24 +73,44 @@ impl Subject for Ggml {
     }
 
     fn run(&self, shape: &Shape, picks: &[u32], inputs: Option<&Inputs>) -> Result<Vec<f32>, SubjectError> {
-        let graph = Graph::new(self, shape)?;
-        graph.upload(Part::Ids, 0, bytemuck::cast_slice(picks));
+        let (graph, operands) = Graph::new(self, shape, false)?;
+        operands.picks.iter().for_each(|input| fill(&graph, [(input, 0, bytemuck::cast_slice(picks).into())]));
         let Some(inputs) = inputs else { return Ok(graph.compute().map(|()| Vec::new())?) };
-        for expert in Inputs::used_experts(picks) {
-            let weights = inputs.weights(expert);
-            graph.upload(Part::Weights, expert as usize * weights.len(), &weights);
+        let mut activations = Some((&operands.activations, 0, inputs.activation_bytes().into()));
+        for (set, input) in (0..).zip(&operands.weights) {
+            let matrix =
+                |expert| (input, u64::from(expert) * input.storage.sizes[1], inputs.weights(set, expert).into());
+            let overlapping = activations.take_if(|(own, ..)| input.shares_base_with(own));
+            fill(&graph, Inputs::used_experts(picks).into_iter().map(matrix).chain(overlapping));
         }
-        graph.upload(Part::Activations, 0, bytemuck::cast_slice(inputs.activations()));
+        fill(&graph, activations);
         graph.spoil_result();
         graph.compute()?;
         Ok(graph.result())
     }
 
     fn dispatcher(&self, largest: &Shape) -> Result<Dispatcher<'_>, SubjectError> {
-        let mut graph = Graph::new(self, largest)?;
-        // Host code that reads the picks finds valid ones, whatever the shape.
+        let (mut graph, operands) = Graph::new(self, largest, true)?;
+        // Host code that reads the picks finds valid ones.
         let picks: Vec<_> = (0..largest.n_mats() as u32).cycle().take(largest.columns() as usize).collect();
-        graph.upload(Part::Ids, 0, bytemuck::cast_slice(&picks));
-        Ok(Box::new(move |shape| Ok(graph.reshape(shape).and_then(|()| graph.compute())?)))
+        operands.picks.iter().for_each(|input| graph.upload(input, 0, bytemuck::cast_slice(&picks)));
+        Ok(Box::new(move |shape| Ok(graph.set_tokens(&operands, shape.n).and_then(|()| graph.compute())?)))
     }
+}
+
+/// Uploads runs of rows, each from some first row on, into one tensor. Between the values of a view it has zeros.
+fn fill<'a>(graph: &Graph, pieces: impl IntoIterator<Item = (&'a Input, u64, Cow<'a, [u8]>)>) {
+    let mut image = None;
+    for (input @ Input { storage, .. }, first_row, bytes) in pieces {
+        if storage.is_view() {
+            storage.scatter(
+                &mut image.get_or_insert_with(|| (input, vec![0; storage.base_bytes as usize])).1,
+                first_row,
+                &bytes,
+            );
+        } else {
+            graph.upload(input, first_row * storage.strides[1], &bytes);
+        }
+    }
+    image.into_iter().for_each(|(input, image)| graph.upload(input, 0, &image));
 }

@@ -17,6 +17,12 @@ pub struct Type {
     to_float: Option<unsafe extern "C" fn(*const u8, *mut f32, i64)>,
 }
 
+/// ggml has no function for this.
+unsafe extern "C" fn copy_floats(source: *const u8, target: *mut f32, count: i64) {
+    // SAFETY: both hold `count` floats, as for any `to_float`.
+    unsafe { source.copy_to_nonoverlapping(target.cast(), 4 * count as usize) }
+}
+
 pub struct Types(pub Vec<Type>);
 
 impl Types {
@@ -37,9 +43,11 @@ impl Types {
                 (1..=MAX_BLOCK, 1..=MAX_BLOCK) if in_library() => {
                     // SAFETY: it points into a library, at a type's name.
                     let name = unsafe { CStr::from_ptr(name) }.to_string_lossy().into_owned();
+                    let to_float = if name == "f32" { Some(copy_floats as _) } else { to_float };
+                    let has_codec = to_float.is_some();
                     types.push(Type {
                         id: id as c_int,
-                        weight_type: WeightType { name, block_values, block_bytes },
+                        weight_type: WeightType { name, id: id as u32, has_codec, block_values, block_bytes },
                         to_float,
                     });
                 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use padgate_cases::text::grouped;
-use padgate_devices::{DeviceName, Guards, Mode, Profile, Properties, Setup, Size, Vendor};
+use padgate_devices::{DeviceName, Guards, Mode, Owner, Profile, Properties, Setup, Size, Vendor};
 use padgate_results::{Exit, terminal};
 
 use crate::observation::Observation;
@@ -48,7 +48,11 @@ pub fn command(target: &Target) -> Result<Exit> {
         return Ok(Exit::Passed);
     }
     // A GPU takes one worker at a time.
-    let assignment = Assignment { subject: SubjectFiles::default(), ..session.assignment.clone() };
+    let mut assignment = Assignment { subject: SubjectFiles::default(), ..session.assignment.clone() };
+    if session.device() == DeviceName::Cpu {
+        // Its guards are the emulator's.
+        assignment.options.device = DeviceName::Emulated(Profile::all()[0].architecture);
+    }
     drop(session);
     let (exit, conclusion) = prove_guards(&mut Worker::new(&assignment), timeout);
     output::print(format_args!("guards   {conclusion}")).map(|()| exit)
@@ -86,8 +90,11 @@ fn describe(Properties { model, sms, granularity, emulated, uuid, driver, .. }: 
 /// Reads the last byte before a guard, and then the next.
 fn prove_guards(worker: &mut Worker, timeout: Duration) -> (Exit, String) {
     let mut read = |offset| {
-        let guards =
-            Guards { sizes: vec![Size::Exactly(BUFFER_BYTES)], ample_bytes: 0, fill: FILLS[0], measure: false };
+        let guards = Guards {
+            sizes: vec![(Owner::Scratch(0), Size::Exactly(BUFFER_BYTES))],
+            fill: FILLS[0],
+            ..Guards::default()
+        };
         let (setup, mut seen) = (Setup { mode: Mode::Guarded(guards), host_threads: 1 }, Observation::default());
         let is_guard = |seen: &Observation, address| seen.scratch.iter().any(|scratch| scratch.buffer.guards(address));
         match worker.ask(&Request::ReadByte { size: BUFFER_BYTES, offset, setup }, timeout, |event| seen.add(event)) {

@@ -1,6 +1,8 @@
 //! The `padgate` binary: commands, plans, the supervisor and its workers.
 
+mod attempt;
 mod coverage;
+mod diff;
 mod dispatch;
 mod doctor;
 mod gate;
@@ -12,10 +14,12 @@ mod range;
 mod report;
 mod rules;
 mod search;
+mod selection;
 mod session;
 mod subject;
 mod supervisor;
 mod sweep;
+mod test;
 mod worker;
 
 use std::process::ExitCode;
@@ -32,6 +36,10 @@ use padgate_results::Exit;
 enum Command {
     /// Does the padding hold? Runs each variant beside its controls.
     Gate(Box<gate::command::Options>),
+    /// Are the results right and all accesses in bounds? test-backend-ops' job, with every buffer guarded.
+    Test(Box<test::Options>),
+    /// Do two builds give byte-identical results?
+    Diff(Box<diff::Options>),
     /// Is the padding short for any shape at all?
     Sweep(Box<sweep::Options>),
     /// Result folders from any number of hosts, as one table.
@@ -52,6 +60,8 @@ enum Internal {
 fn main() -> ExitCode {
     let exit = match Command::parse() {
         Command::Gate(options) => gate::command::command(&options),
+        Command::Test(options) => test::command(&options),
+        Command::Diff(options) => diff::command(&options),
         Command::Sweep(options) => sweep::command(&options),
         Command::Report(options) => report::command(&options),
         Command::Register(options) => report::register_command(&options),

@@ -3,15 +3,20 @@
 use std::sync::Arc;
 
 use padgate_allocators::Buffer;
-use padgate_cases::Limits;
-use padgate_devices::{Event, Furthest, Signature};
+use padgate_cases::{Limits, Shape};
+use padgate_devices::{Event, Furthest, Overrun, Owner, Signature};
 use padgate_results::MMQ;
 use padgate_variants::Tile;
 
 /// The kernel of the gate's route, and the routes of the others that multiply.
 const MATMUL: &str = "mul_mat_q";
-const OTHER_ROUTES: [(&str, &str); 4] =
-    [("mul_mat_vec_q", "MMVQ"), ("mul_mat_vec", "MMVF"), ("mul_mat_f", "MMF"), ("mul_mat_q_few", "MMQ-few")];
+const OTHER_ROUTES: [(&str, &str); 5] = [
+    ("mul_mat_vec_q", "MMVQ"),
+    ("mul_mat_vec", "MMVF"),
+    ("mul_mat_f", "MMF"),
+    ("ggml_graph_compute", "CPU"),
+    ("mul_mat_q_few", "MMQ-few"),
+];
 
 /// The tile width is the template argument after the type.
 const WIDTH: usize = 1;
@@ -35,7 +40,10 @@ pub struct Launch {
 
 #[derive(Default)]
 pub struct Observation {
-    pub tensors: Vec<Buffer>,
+    /// The name of each, and the size that was asked for.
+    pub tensors: Vec<(String, u64, Buffer)>,
+    /// Each with the number of the launch that came before it.
+    pub overruns: Vec<(usize, Overrun)>,
     pub scratch: Vec<Scratch>,
     pub launches: Vec<Launch>,
     pub library: Option<String>,
@@ -50,6 +58,11 @@ fn tile_of(matmul: &Signature, threads: u32) -> Option<Tile> {
 impl Launch {
     pub fn is_matmul(&self) -> bool {
         self.signature.name == MATMUL
+    }
+
+    /// Whether it is a matmul of any route.
+    pub fn multiplies(&self) -> bool {
+        self.signature.name.starts_with("mul_mat") && !self.is_fix_up()
     }
 
     pub fn is_quantise(&self) -> bool {
@@ -99,7 +112,8 @@ impl Launch {
 impl Observation {
     pub fn add(&mut self, event: Event) {
         match event {
-            Event::Tensor { buffer } => self.tensors.push(buffer),
+            Event::Tensor { name, asked, buffer } => self.tensors.push((name, asked, buffer)),
+            Event::Overrun(overrun) => self.overruns.push((self.launches.len().saturating_sub(1), overrun)),
             Event::Scratch { asked, buffer } => {
                 self.scratch.push(Scratch { asked, buffer, written: 0, permutation: false })
             }
@@ -144,6 +158,28 @@ impl Observation {
         self.launches.iter().find(|launch| launch.is_matmul())
     }
 
+    pub fn multiplier(&self) -> Option<&Launch> {
+        self.matmul().or(self.launches.iter().find(|launch| launch.multiplies())).or(self.launches.first())
+    }
+
+    pub fn owners(&self) -> impl Iterator<Item = Owner> + use<> {
+        (0..self.tensors.len()).map(Owner::Tensor).chain((0..self.scratch.len()).map(Owner::Scratch))
+    }
+
+    pub fn buffer(&self, owner: Owner) -> &Buffer {
+        match owner {
+            Owner::Tensor(index) => &self.tensors[index].2,
+            Owner::Scratch(index) => &self.scratch[index].buffer,
+        }
+    }
+
+    pub fn asked(&self, owner: Owner) -> u64 {
+        match owner {
+            Owner::Tensor(index) => self.tensors[index].1,
+            Owner::Scratch(index) => self.scratch[index].asked,
+        }
+    }
+
     /// The launch that had begun and not ended.
     pub fn running(&self) -> Option<&Launch> {
         self.launches.last().filter(|launch| !launch.finished)
@@ -158,10 +194,14 @@ impl Observation {
         known.or(self.library.as_deref()).or_else(unnamed)
     }
 
-    pub fn limits(&self) -> Limits {
+    pub fn limits(&self, shape: &Shape) -> Limits {
         let four_bits =
             self.launches.iter().any(|launch| launch.is_quantise() && launch.signature.name.contains("fp4"));
-        if four_bits { Limits::FourBitActivations } else { Limits::Ordinary }
+        match shape.weight_sets() {
+            matmuls if four_bits => Limits::FourBitActivations(matmuls),
+            1 => Limits::Ordinary,
+            _ => Limits::Fused,
+        }
     }
 
     /// Whether the subject asked for and launched the same as in `whole`, for as long as this run lasted.

@@ -1,13 +1,12 @@
 //! The options that commands share.
 
-use std::collections::HashMap;
 use std::path::PathBuf;
 use std::str::FromStr;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 use clap::{Args, value_parser};
-use padgate_cases::text::{alternatives, excerpt};
-use padgate_cases::{Case, MAX_CASES, TILES, WeightType};
+use padgate_cases::text::alternatives;
+
 use padgate_devices::DeviceName;
 use padgate_kernels::Form;
 use padgate_results::Waivers;
@@ -30,7 +29,7 @@ pub struct Target {
     /// Run the built-in kernels from this PTX, to try a change to their source
     #[arg(long, value_name = "FILE", conflicts_with = "ggml")]
     pub ptx: Option<PathBuf>,
-    /// Where to run, such as emu:sm_80, cuda:0 or hip:0. A GPU is used only when named [default: the oldest that can be emulated]
+    /// Where to run, such as emu:sm_80, cuda:0, hip:0 or cpu. A GPU is used only when named [default: the oldest that can be emulated]
     #[arg(long, value_name = "D")]
     pub device: Option<DeviceName>,
     /// The emulated GPU's number of SMs
@@ -82,46 +81,4 @@ impl Judging {
     pub fn waivers(&self) -> Result<Waivers> {
         Ok(self.waivers.as_deref().map(Waivers::read).transpose()?.unwrap_or_default())
     }
-}
-
-/// Which cases to run.
-#[derive(Args)]
-pub struct Selection {
-    /// A case, by name or as test-backend-ops prints it. Repeatable
-    #[arg(long = "case", value_name = "C")]
-    cases: Vec<String>,
-    /// smoke, published, tiles, or a file of cases. Repeatable [default: smoke, if no case is given]
-    #[arg(long = "suite", value_name = "NAME|FILE")]
-    suites: Vec<String>,
-}
-
-impl Selection {
-    /// Whether to add a case for each kernel that the subject has.
-    pub fn has_tiles(&self) -> bool {
-        self.suites.iter().any(|suite| suite.eq_ignore_ascii_case(TILES))
-    }
-
-    /// The cases that do not depend on the subject.
-    pub fn cases(&self) -> Result<Vec<Case>> {
-        let mut cases = self.cases.iter().map(|text| text.parse()).collect::<Result<Vec<Case>, _>>()?;
-        for suite in self.suites.iter().filter(|suite| !suite.eq_ignore_ascii_case(TILES)) {
-            cases.extend(padgate_cases::suite(suite)?);
-        }
-        ensure!(cases.len() <= MAX_CASES, "{} cases are over the limit of {MAX_CASES}", cases.len());
-        Ok(if self.cases.is_empty() && self.suites.is_empty() { padgate_cases::suite("smoke")? } else { cases })
-    }
-}
-
-/// Checks cases against a subject's types, and drops any that repeat.
-pub fn resolve(cases: Vec<Case>, types: &[WeightType]) -> Result<Vec<Case>> {
-    let (mut shapes, mut distinct) = (HashMap::new(), Vec::new());
-    for mut case in cases {
-        let typed = case.to_string();
-        case.shape.resolve(types).with_context(|| format!("case '{}'", excerpt(&typed)))?;
-        match shapes.insert(case.to_string().to_lowercase(), case.shape.clone()) {
-            Some(other) => ensure!(other == case.shape, "two cases are named '{case}': {other} and {}", case.shape),
-            None => distinct.push(case),
-        }
-    }
-    Ok(distinct)
 }

@@ -1,10 +1,11 @@
 //! Names the scratch buffers and measures their data, by means that a GPU has too.
 
 use padgate_cases::{Layout, Routing, Shape};
+use padgate_devices::Owner;
 use padgate_results::Buffer;
 use padgate_variants::{BLOCK_BYTES, Tile};
 
-use crate::observation::Observation;
+use crate::observation::{Launch, Observation};
 
 /// No byte equals both, so one of two runs shows the last byte that the op writes.
 pub const FILLS: [u8; 2] = [0xa5, 0x5a];
@@ -30,41 +31,33 @@ pub struct Probe {
     pub tile: Tile,
     /// By [`Buffer`].
     pub buffers: [Option<Named>; 2],
+    /// The `src1` and `ids_dst` of every MMQ launch of the case.
+    pub padded: Vec<usize>,
     /// The runs that it was worked out from.
     runs: Vec<(Layout, Observation)>,
 }
 
 impl Probe {
     /// From clean runs with ample padding, one for each of [`FILLS`]. An error says what is in doubt.
-    pub fn new(shape: &Shape, runs: Vec<(Layout, Observation)>) -> Result<Self, String> {
+    pub fn new(shape: &Shape, launch: u8, runs: Vec<(Layout, Observation)>) -> Result<Self, String> {
         let first = &runs[0].1;
-        let [matmul] = first.launches.iter().filter(|launch| launch.is_matmul()).collect::<Vec<_>>()[..] else {
-            return Err("the case does not launch mul_mat_q exactly once".to_owned());
-        };
+        let matmuls: Vec<_> = first.launches.iter().filter(|launch| launch.is_matmul()).collect();
+        let matmul =
+            *matmuls.get(usize::from(launch) - 1).ok_or("the run has fewer MMQ launches than the dry dispatch")?;
         if !runs.iter().all(|(_, run)| run.follows(first) && first.follows(run)) {
             return Err("the subject's buffers or kernels changed between the probe's runs".to_owned());
         }
         let written =
             |scratch: usize| runs.iter().map(|(_, run)| run.scratch[scratch].written as i64).max().unwrap_or(0);
-        let received = || (0..first.scratch.len()).filter(|&scratch| matmul.receives(scratch));
-        let is_row_map = |&scratch: &usize| {
-            runs.iter().all(|(_, run)| run.scratch[scratch].permutation)
-                && written(scratch) as u64 == 4 * shape.columns()
-        };
-        let is_quantised =
-            |&scratch: &usize| first.launches.iter().any(|launch| launch.is_quantise() && launch.receives(scratch));
-        let src1 = received().filter(is_quantised).max_by_key(|&scratch| first.scratch[scratch].asked);
+        let observations: Vec<_> = runs.iter().map(|(_, run)| run).collect();
+        let [src1, ids_dst] = roles(shape, &observations, matmul);
         let src1 = src1.ok_or("cannot tell which buffer is src1: none goes to both a quantise kernel and mul_mat_q")?;
-        let ids_dst = match received().filter(is_row_map).collect::<Vec<_>>()[..] {
-            _ if shape.experts.is_none() => None,
-            [scratch] => Some(scratch),
-            ref others => {
-                return Err(format!(
-                    "cannot tell which buffer is ids_dst: {} hold a permutation of the rows",
-                    others.len()
-                ));
-            }
-        };
+        if ids_dst.is_none() && shape.experts.is_some() {
+            return Err(
+                "cannot tell which buffer is ids_dst: not exactly one holds a permutation of the rows".to_owned()
+            );
+        }
+        let padded = matmuls.iter().flat_map(|matmul| roles(shape, &observations, matmul)).flatten().collect();
         let name = |buffer: Buffer, scratch: usize| {
             let data_bytes = buffer.round_up(written(scratch));
             Named { scratch, data_bytes, built: buffer.round_down(first.scratch[scratch].asked as i64 - data_bytes) }
@@ -73,7 +66,12 @@ impl Probe {
         if buffers.iter().flatten().any(|named| named.data_bytes == 0) {
             return Err("the op wrote nothing to src1".to_owned());
         }
-        Ok(Self { tile: matmul.tile().ok_or("cannot read the tile width from the name of mul_mat_q")?, buffers, runs })
+        Ok(Self {
+            tile: matmul.tile().ok_or("cannot read the tile width from the name of mul_mat_q")?,
+            buffers,
+            padded,
+            runs,
+        })
     }
 
     pub fn first_run(&self) -> &Observation {
@@ -131,4 +129,32 @@ pub fn fix_up_reach(tile: Tile, shape: &Shape) -> i64 {
 /// The fewest columns that the worst routing leaves in the last tile.
 pub fn fewest_columns(shape: &Shape, tile: Tile) -> i64 {
     Routing::Worst.layouts(shape)[0].last_tile_columns(shape, 0, tile.width as u64) as i64
+}
+
+/// Which scratch buffers are one launch's `src1` and `ids_dst`, as far as these runs of one case show beyond doubt.
+fn roles(shape: &Shape, runs: &[&Observation], matmul: &Launch) -> [Option<usize>; 2] {
+    let received = || (0..runs[0].scratch.len()).filter(|&scratch| matmul.receives(scratch));
+    let is_quantised =
+        |&scratch: &usize| runs[0].launches.iter().any(|launch| launch.is_quantise() && launch.receives(scratch));
+    let is_row_map = |&scratch: &usize| {
+        runs.iter().map(|run| &run.scratch[scratch]).all(|own| own.permutation && own.written == 4 * shape.columns())
+    };
+    let row_maps: Vec<_> = received().filter(is_row_map).collect();
+    let ids_dst = (row_maps.len() == 1 && shape.experts.is_some()).then(|| row_maps[0]);
+    [received().filter(is_quantised).max_by_key(|&scratch| runs[0].scratch[scratch].asked), ids_dst]
+}
+
+/// What findings call a buffer of a run that measured its scratch.
+pub fn buffer_name(shape: &Shape, run: &Observation, owner: Owner) -> String {
+    let scratch = match owner {
+        Owner::Tensor(index) => return run.tensors[index].0.clone(),
+        Owner::Scratch(scratch) => scratch,
+    };
+    let role = |(launch, matmul)| {
+        Some(Buffer::ALL[roles(shape, &[run], matmul).iter().position(|&own| own == Some(scratch))?].label(launch))
+    };
+    (1..)
+        .zip(run.launches.iter().filter(|launch| launch.multiplies()))
+        .find_map(role)
+        .unwrap_or(format!("scratch.{scratch}"))
 }

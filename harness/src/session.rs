@@ -6,7 +6,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
-use padgate_cases::{Case, Shape};
+use padgate_cases::{Case, Shape, WeightType};
 use padgate_devices::{DeviceName, DeviceOptions, Room};
 use padgate_results::{DeviceRecord, FORMAT, Folder, Host, Plan, Run, SubjectRecord};
 
@@ -73,12 +73,34 @@ impl Session {
 
     /// The device as results name it. A driver that stands in for a GPU never goes by a GPU's name alone.
     pub fn device_label(&self) -> String {
-        let is_stand_in = self.description.properties.emulated && !self.is_emulated();
+        let is_stand_in = self.description.properties.emulated && self.device().is_gpu();
         format!("{}{}", self.device(), if is_stand_in { " (emulated stand-in)" } else { "" })
     }
 
     pub fn is_emulated(&self) -> bool {
         self.device().is_emulated()
+    }
+
+    pub fn require_mmq(&self) -> Result<()> {
+        ensure!(self.device() != DeviceName::Cpu, "the CPU backend has no MMQ; use padgate test on it");
+        Ok(())
+    }
+
+    /// What the subject lacks for this case, if anything.
+    pub fn lack(&self, shape: &Shape) -> Option<String> {
+        if matches!(self.assignment.subject, SubjectFiles::BuiltIn { .. }) && !shape.form.is_plain() {
+            return Some("the subject has only plain matmuls".to_owned());
+        }
+        let missing = shape.types().find(|name| WeightType::find(name, &self.description.types).is_err());
+        missing.map(|name| format!("the subject has no type {name}"))
+    }
+
+    /// Why no inputs can be made for this case, if none can.
+    pub fn refusal(&self, shape: &Shape) -> Option<String> {
+        let unusable = shape
+            .types()
+            .find(|name| WeightType::find(name, &self.description.types).is_ok_and(|known| !known.has_codec));
+        unusable.map(|name| format!("the subject cannot dequantise {name}, so there is no reference"))
     }
 
     /// The palettes that workers found slow to make.
@@ -96,18 +118,23 @@ impl Session {
             SubjectFiles::Ggml(build) => format!("{version}, {}", build.backend.path.display()),
         };
         let (device, sms) = (self.device_label(), properties.sms);
+        let sms = if sms > 0 { format!(", {sms} SMs") } else { String::new() };
         let kind = if self.is_emulated() { "emulated on the CPU" } else { &properties.model };
         let chosen = if self.target.device.is_none() { "; the oldest that the subject has PTX for" } else { "" };
-        format!("subject  {subject}\ndevice   {device}, {kind}, {sms} SMs{chosen}\n")
+        format!("subject  {subject}\ndevice   {device}, {kind}{sms}{chosen}\n")
     }
 
     /// `is_first` if a GPU has not run these kernels yet.
     pub fn timeout(&self, shape: &Shape, is_first: bool) -> Duration {
         // Each expert that is used may round its columns up to a wide tile.
         let columns = shape.columns() + 128 * shape.n_mats().min(shape.columns());
-        let work = if self.is_emulated() { columns * shape.m * shape.k } else { shape.multiplications() };
+        let work = if self.is_emulated() {
+            shape.multiplications() / shape.columns() * columns
+        } else {
+            shape.multiplications()
+        };
         let default =
-            BASE_SECONDS + work / SLOWEST_RATE + if is_first && !self.is_emulated() { COMPILE_SECONDS } else { 0 };
+            BASE_SECONDS + work / SLOWEST_RATE + if is_first && self.device().is_gpu() { COMPILE_SECONDS } else { 0 };
         Duration::from_secs(self.target.timeout.map_or(default, u64::from))
     }
 
@@ -128,7 +155,7 @@ impl Session {
         work: impl Fn(&mut Worker, &T) -> Result<R> + Sync,
     ) -> Result<Vec<R>> {
         let (next, threads) =
-            (AtomicUsize::new(0), if self.is_emulated() { self.assignment.jobs.min(items.len()) } else { 1 });
+            (AtomicUsize::new(0), if self.device().is_gpu() { 1 } else { self.assignment.jobs.min(items.len()) });
         self.busy.store(threads, Ordering::Relaxed);
         let take_items = |worker: &mut Worker| {
             let indexes = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed))
@@ -152,8 +179,8 @@ impl Session {
         Ok(done.into_iter().map(|(_, result)| result).collect())
     }
 
-    /// A shell command that gates `case` on this subject and device, with further options.
-    pub fn repeat(&self, case: &Case, options: &[(&str, Option<String>)]) -> String {
+    /// A shell command that runs `case` on this subject and device, with further options.
+    pub fn repeat(&self, command: &str, case: &Case, options: &[(&str, Option<String>)]) -> String {
         let Target { ggml, kernels, ptx, sms, .. } = &self.target;
         let path = |path: &std::path::PathBuf| path.to_string_lossy().into_owned();
         let is_known_by_name = case.to_string().parse().is_ok_and(|known: Case| known == *case);
@@ -172,7 +199,7 @@ impl Session {
         own.iter()
             .chain(options)
             .filter_map(option)
-            .fold("padgate gate".to_owned(), |command, option| command + &option)
+            .fold(format!("padgate {command}"), |command, option| command + &option)
     }
 
     /// The result folder, if one was asked for, and the runs that it already has for each case of the plan.

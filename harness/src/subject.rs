@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use padgate_cases::Subject;
 use padgate_devices::{DeviceName, Profile, Rig};
 use padgate_ggml::{Build, Ggml};
@@ -51,7 +51,7 @@ impl Default for SubjectFiles {
 impl SubjectFiles {
     pub fn find(target: &Target) -> Result<Self> {
         Ok(match &target.ggml {
-            Some(folder) => Self::Ggml(Build::find(folder)?.into()),
+            Some(folder) => Self::Ggml(Build::find(folder, target.device)?.into()),
             None => {
                 let ptx = target.ptx.as_ref().map(|path| padgate_cases::text::read(path, MAX_PTX_BYTES)).transpose()?;
                 Self::BuiltIn { form: target.kernels.unwrap_or_default(), ptx }
@@ -62,6 +62,9 @@ impl SubjectFiles {
     /// `wanted` if the subject can run on it, or else the oldest GPU that can be emulated for it.
     pub fn device(&self, wanted: Option<DeviceName>) -> Result<DeviceName> {
         match self {
+            Self::BuiltIn { .. } if wanted == Some(DeviceName::Cpu) => {
+                bail!("--device cpu is ggml's CPU backend, and needs --ggml")
+            }
             Self::BuiltIn { .. } => Ok(wanted.unwrap_or(DeviceName::Emulated(Profile::all()[0].architecture))),
             Self::Ggml(build) => build.device(wanted),
         }

@@ -82,6 +82,8 @@ impl Format {
     pub fn weight_type(&self) -> WeightType {
         WeightType {
             name: self.name.to_owned(),
+            id: self.id,
+            has_codec: true,
             block_values: self.block_values as u64,
             block_bytes: self.block_bytes as u64,
         }

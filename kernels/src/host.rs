@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
-use padgate_cases::{BUILT_IN, Codec, Dispatcher, Inputs, Shape, Subject, SubjectError, WeightType};
+use padgate_cases::{BUILT_IN, Codec, Dispatcher, Inputs, REFUSED, Shape, Subject, SubjectError, WeightType};
 use padgate_devices::{Error, Kernel, Launch, Module, Rig, Signature};
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, VariantNames};
@@ -128,13 +128,13 @@ impl BuiltIn {
 
     /// Has a kernel read the byte at `offset` from the start of a scratch buffer of `size` bytes.
     pub fn read_byte(&self, size: u64, offset: u64) -> Result<u8, Error> {
-        let (source, target, mut byte) = (self.rig.allocate_scratch(size)?, self.upload(&[0])?, [0]);
+        let (source, target, mut byte) = (self.rig.allocate_scratch(size)?, self.upload("dst", &[0])?, [0]);
         self.launch(&self.read_byte, [1; 3], &[source + offset, target])?;
         self.rig.read(target, &mut byte).map(|()| byte[0])
     }
 
-    fn upload(&self, bytes: &[u8]) -> Result<u64, Error> {
-        let start = self.rig.allocate_tensor(bytes.len() as u64)?;
+    fn upload(&self, name: &str, bytes: &[u8]) -> Result<u64, Error> {
+        let start = self.rig.allocate_tensor(name, bytes.len() as u64)?;
         self.rig.write(start, bytes).map(|()| start)
     }
 }
@@ -159,22 +159,30 @@ impl Subject for BuiltIn {
         let (expert_bytes, used) = (shape.m * shape.k / block_values * block_bytes, Inputs::used_experts(picks));
         let mut result = vec![0.0f32; (shape.columns() * shape.m) as usize];
         let tensors = Tensors {
-            weights: self.rig.allocate_tensor(expert_bytes * used.last().map_or(0, |&last| u64::from(last) + 1))?,
-            activations: self.upload(bytemuck::cast_slice(inputs.activations()))?,
-            picks: self.upload(bytemuck::cast_slice(picks))?,
-            dst: self.rig.allocate_tensor(4 * result.len() as u64)?,
+            weights: self
+                .rig
+                .allocate_tensor("weights", expert_bytes * used.last().map_or(0, |&last| u64::from(last) + 1))?,
+            activations: self.upload("activations", inputs.activation_bytes())?,
+            picks: self.upload("ids", bytemuck::cast_slice(picks))?,
+            dst: self.rig.allocate_tensor("dst", 4 * result.len() as u64)?,
         };
         for expert in used {
-            self.rig.write(tensors.weights + u64::from(expert) * expert_bytes, &inputs.weights(expert))?;
+            self.rig.write(tensors.weights + u64::from(expert) * expert_bytes, &inputs.weights(0, expert))?;
         }
         // All ones is a NaN, so that a value that is never written shows.
         self.rig.fill(tensors.dst, 4 * result.len() as u64, 0xff)?;
         self.multiply(shape, format, tensors)?;
         self.rig.read(tensors.dst, bytemuck::cast_slice_mut(&mut result))?;
+        [tensors.weights, tensors.activations, tensors.picks, tensors.dst]
+            .into_iter()
+            .try_for_each(|start| self.rig.free_tensor(start))?;
         Ok(result)
     }
 
     fn dispatcher(&self, largest: &Shape) -> Result<Dispatcher<'_>, SubjectError> {
+        if !largest.form.is_plain() {
+            return Err(REFUSED.into());
+        }
         let format = format_of(&largest.weight_type)?;
         Ok(Box::new(move |shape| Ok(self.multiply(shape, format, Tensors::default())?)))
     }

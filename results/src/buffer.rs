@@ -41,6 +41,11 @@ impl Buffer {
         self.into()
     }
 
+    /// As results name it in MMQ launch number `launch` of a case: `src1`, then `src1.2`.
+    pub fn label(self, launch: u32) -> String {
+        if launch > 1 { format!("{self}.{launch}") } else { self.to_string() }
+    }
+
     /// Its alignment, in bytes.
     pub fn step(self) -> i64 {
         match self {

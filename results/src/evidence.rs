@@ -1,33 +1,45 @@
-//! What the runs of one case show, whatever the variant.
+//! What the runs of one MMQ launch of one case show, whatever the variant.
 
 use padgate_cases::{Layout, Routing, Shape};
 
 use crate::{Buffer, Mode, Outcome, Role, Run, UNKNOWN_BUFFER, may_cut_data};
 
 pub struct Evidence<'a> {
-    runs: &'a [Run],
+    /// Those of this launch, and all of the case's.
+    runs: Vec<&'a Run>,
+    all: &'a [Run],
+    pub launch: u32,
     /// Of the runs that list the variants, the last that has their paddings, or else the last.
     pub plan: &'a Run,
     pub shape: Shape,
 }
 
 impl<'a> Evidence<'a> {
-    pub fn new(runs: &'a [Run]) -> Option<Self> {
-        let plan = runs.iter().filter(|run| !run.variants.0.is_empty()).max_by_key(|run| run.tile.is_some())?;
-        Some(Self { runs, plan, shape: plan.shape.parse().ok()? })
+    /// One for each MMQ launch of the case.
+    pub fn of_launches(all: &'a [Run]) -> impl Iterator<Item = Self> {
+        let launches = all.iter().map(|run| run.launches).fold(1, u8::max);
+        (1..=launches).filter_map(move |launch| {
+            let runs: Vec<_> = all.iter().filter(|run| run.launch.max(1) == launch).collect();
+            // A launch that has no runs yet takes the names of the variants from the first run of all.
+            let opening = all.iter().find(|run| !run.variants.0.is_empty() && run.tile.is_none());
+            let plans = opening.into_iter().chain(runs.iter().copied().filter(|run| !run.variants.0.is_empty()));
+            let plan = plans.max_by_key(|run| run.tile.is_some())?;
+            let shape = plan.shape.parse::<Shape>().ok()?.of_launch(launch.into(), launches.into());
+            Some(Self { runs, all, launch: launch.into(), plan, shape })
+        })
     }
 
     pub fn find(&self, test: impl Fn(&Run) -> bool) -> Option<&'a Run> {
-        self.runs.iter().find(|run| test(run))
+        self.runs.iter().copied().find(|run| test(run))
     }
 
     pub fn with_outcome(&self, outcome: Outcome) -> Option<&'a Run> {
-        self.find(|run| run.outcome == outcome)
+        self.all.iter().find(|run| run.outcome == outcome)
     }
 
-    /// The run that ended the case early. An earlier attempt's does not count.
+    /// The run that ended this launch's runs early, or kept them from starting. An earlier attempt's does not count.
     pub fn stopped(&self) -> Option<&'a Run> {
-        self.runs.last().filter(|run| run.outcome == Outcome::NotRun)
+        self.runs.last().copied().or(self.all.last()).filter(|run| run.outcome == Outcome::NotRun)
     }
 
     pub fn is_worst(&self) -> bool {
@@ -37,6 +49,7 @@ impl<'a> Evidence<'a> {
     fn clean_runs(&self, layout: Layout) -> impl Iterator<Item = &'a Run> {
         self.runs
             .iter()
+            .copied()
             .filter(move |run| run.outcome == Outcome::Clean && run.layout == layout && run.mode != Mode::Stock)
     }
 
@@ -53,8 +66,11 @@ impl<'a> Evidence<'a> {
 
     /// The run that shows `padding` to be short: one that faulted with it, or with as little more as there is.
     pub fn refutation(&self, buffer: Buffer, padding: i64) -> Option<&'a Run> {
-        let faults =
-            self.runs.iter().filter_map(|run| Some((self.fault(run, buffer).filter(|&own| own >= padding)?, run)));
+        let faults = self
+            .runs
+            .iter()
+            .copied()
+            .filter_map(|run| Some((self.fault(run, buffer).filter(|&own| own >= padding)?, run)));
         faults.min_by_key(|(own, run)| (*own, run.role != Role::Subject)).map(|(_, run)| run)
     }
 
@@ -74,6 +90,7 @@ impl<'a> Evidence<'a> {
     pub fn controls(&self, buffer: Buffer) -> Vec<&'a Run> {
         self.runs
             .iter()
+            .copied()
             .filter(|run| run.role == Role::Control && run.outcome != Outcome::NotRun && run.padding(buffer).is_some())
             .collect()
     }

@@ -15,6 +15,8 @@ pub enum Kind {
     #[default]
     Fault,
     WrongResult,
+    /// An access between a buffer and its guard, where alignment leaves room.
+    Slack,
 }
 
 /// A row of `findings.tsv`.
@@ -35,7 +37,8 @@ pub struct Finding {
 
 /// The findings in one case's runs. `repeat` gives the command for the case, with a variant if it matters.
 pub fn findings(runs: &[Run], device: &str, repeat: &dyn Fn(Option<&str>) -> String) -> Vec<Finding> {
-    let Some(evidence) = Evidence::new(runs) else { return Vec::new() };
+    let launches: Vec<_> = Evidence::of_launches(runs).collect();
+    let Some(first) = launches.first() else { return Vec::new() };
     let finding = |run: &Run, kind, buffer: &str, variant: Option<&str>| Finding {
         case: run.case.clone(),
         kind,
@@ -46,22 +49,24 @@ pub fn findings(runs: &[Run], device: &str, repeat: &dyn Fn(Option<&str>) -> Str
         reproduce: repeat(variant),
         variant: variant.unwrap_or_default().to_owned(),
         what: run.detail.clone(),
-        evidence: circumstances(&evidence, run, device),
+        evidence: circumstances(launches.get(usize::from(run.launch.max(1)) - 1).unwrap_or(first), run, device),
     };
     let mut found = Vec::from_iter(
-        evidence.with_outcome(Outcome::WrongResult).map(|run| finding(run, Kind::WrongResult, "dst", None)),
+        first.with_outcome(Outcome::WrongResult).map(|run| finding(run, Kind::WrongResult, "dst", None)),
     );
     for run in stray_faults(runs) {
         let variant = (run.mode != Mode::Stock && run.role == crate::Role::Subject).then_some(run.variant.as_str());
         found.push(finding(run, Kind::Fault, &run.fault_buffer, variant));
     }
-    for (variant, padding) in &evidence.plan.variants.0 {
+    for (evidence, (variant, padding)) in
+        launches.iter().flat_map(|own| own.plan.variants.0.iter().map(move |variant| (own, variant)))
+    {
         for &buffer in Buffer::of(&evidence.shape) {
             let Some(padding) = padding.map(|padding| padding[buffer as usize]) else { continue };
             let Some(run) = evidence.refutation(buffer, padding) else { continue };
-            let mut short = finding(run, Kind::Fault, buffer.name(), Some(variant));
+            let mut short = finding(run, Kind::Fault, &buffer.label(evidence.launch), Some(variant));
             short.bytes_past = run.bytes_past.or(evidence.reach(buffer));
-            short.what = shortfall(&evidence, run, buffer, variant, padding);
+            short.what = shortfall(evidence, run, buffer, variant, padding);
             found.push(short);
         }
     }

@@ -17,7 +17,7 @@ fn test(class: &str, name: &str, mut status: TestCaseStatus, message: &str) -> T
 pub fn junit(suite: &str, judgements: &[Judgement], summary: &Summary, output: impl io::Write) -> io::Result<()> {
     let [failure, error] =
         [NonSuccessKind::Failure, NonSuccessKind::Error].map(|kind| move || TestCaseStatus::non_success(kind));
-    let verdict = |Judgement { case, variant, buffer, verdict, reason, waived, .. }: &Judgement| {
+    let verdict = |Judgement { case, variant, label: buffer, verdict, reason, waived, .. }: &Judgement| {
         let status = match verdict {
             Verdict::Pass => TestCaseStatus::success(),
             Verdict::Fail if waived.is_empty() => failure(),

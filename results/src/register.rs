@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use padgate_cases::Case;
-use padgate_cases::text::{self, excerpt};
+use padgate_cases::text::{self, excerpt, items};
 use serde::Deserialize;
 use strum::Display;
 
@@ -42,16 +42,6 @@ enum Status {
     Retire,
     Carry,
     Unproven,
-}
-
-/// Splits a cell at spaces, commas and semicolons, outside the brackets of a case.
-fn items(cell: &str) -> impl Iterator<Item = &str> {
-    let mut depth = 0;
-    let separator = move |character: char| {
-        depth += i32::from(character == '(') - i32::from(character == ')');
-        depth == 0 && (character.is_whitespace() || ",;".contains(character))
-    };
-    cell.split(separator).filter(|item| !item.is_empty())
 }
 
 /// Whether a device meets a demand. `None` if the demand names no device.
@@ -159,12 +149,21 @@ impl Item {
                 || columns.iter().filter(|(_, device)| meets(demand, device) == Some(true)).map(|(column, _)| *column);
             // One build has to pass them all; two that share a label cannot make up for each other.
             let lacks = |build: &str| {
+                // Those of the first MMQ launch that has no pass, or else of the first.
                 let verdicts = |rows: &[(usize, &Key)]| -> Vec<_> {
-                    let own = fitting().filter(|column| column.build == build);
-                    own.flat_map(|column: &Column| rows.iter().filter_map(|(row, _)| column.verdict(*row))).collect()
+                    let of_launch = |launch: u32| -> Vec<_> {
+                        let (own, rows) = (
+                            fitting().filter(|column| column.build == build),
+                            rows.iter().filter(|(_, key)| key.launch == launch),
+                        );
+                        own.flat_map(|column: &Column| rows.clone().filter_map(|(row, _)| column.verdict(*row)))
+                            .collect()
+                    };
+                    let mut launches = (1..).map(of_launch).take_while(|own| !own.is_empty());
+                    launches.find(|own| !own.contains(&Verdict::Pass)).unwrap_or_else(|| of_launch(1))
                 };
                 let exists = |buffer, rows: &[(usize, &Key)]| {
-                    buffer == Buffer::Src1 || !rows.iter().any(|(_, key)| key.shape.starts_with("MUL_MAT("))
+                    buffer == Buffer::Src1 || !rows.iter().any(|(_, key)| !key.shape.contains("n_mats="))
                 };
                 let real: Vec<_> = demands.iter().filter(|(_, buffer, rows)| exists(*buffer, rows)).collect();
                 let unmet = real

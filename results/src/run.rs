@@ -127,6 +127,9 @@ pub struct Run {
     pub block: Option<u64>,
     pub thread: Option<u32>,
     pub warp_instructions: Option<u64>,
+    /// The MMQ launch whose buffers the run pads, from 1, and how many the case has.
+    pub launch: u8,
+    pub launches: u8,
     /// The fields from here to `variants` are filled in only by the runs that begin a case.
     pub shape: String,
     pub route: String,

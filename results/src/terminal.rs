@@ -23,7 +23,7 @@ pub fn verdicts(judgements: &[Judgement]) -> String {
         let names = [
             j.case.clone(),
             j.variant.clone(),
-            j.buffer.to_string(),
+            j.label.clone(),
             format!("{}{}", j.verdict, if j.waived.is_empty() { "" } else { " (waived)" }),
         ];
         let numbers = [j.data_bytes, j.pad_bytes, j.reach_bytes, j.control_pad_bytes, j.tile.map(i64::from)];

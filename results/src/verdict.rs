@@ -26,7 +26,12 @@ pub enum Verdict {
 pub struct Judgement {
     pub case: String,
     pub variant: String,
+    #[serde(rename = "buffer")]
+    pub label: String,
+    #[serde(skip)]
     pub buffer: Buffer,
+    #[serde(skip)]
+    pub launch: u32,
     pub verdict: Verdict,
     pub data_bytes: Option<i64>,
     pub pad_bytes: Option<i64>,
@@ -46,16 +51,21 @@ pub struct Judgement {
 
 /// The verdict on each variant and buffer of one case, from its runs in order.
 pub fn judge(runs: &[Run], device: &str) -> Vec<Judgement> {
-    let Some(evidence) = Evidence::new(runs) else { return Vec::new() };
+    Evidence::of_launches(runs).flat_map(|evidence| judge_launch(&evidence, device)).collect()
+}
+
+fn judge_launch(evidence: &Evidence, device: &str) -> Vec<Judgement> {
     let plan = evidence.plan;
     let pairs = plan.variants.0.iter().flat_map(|variant| Buffer::ALL.map(|buffer| (variant, buffer)));
     let judgement = |((variant, padding), buffer): (&(String, Option<[i64; 2]>), Buffer)| {
         let padding = padding.map(|padding| padding[buffer as usize]).filter(|_| plan.data_bytes(buffer).is_some());
-        let (verdict, reason) = rule(&evidence, buffer, padding);
+        let (verdict, reason) = rule(evidence, buffer, padding);
         Judgement {
             case: plan.case.clone(),
             variant: variant.clone(),
+            label: buffer.label(evidence.launch),
             buffer,
+            launch: evidence.launch,
             verdict,
             data_bytes: plan.data_bytes(buffer),
             pad_bytes: padding,

@@ -97,3 +97,21 @@ pub fn warp_barrier(d: &mut Decoder) -> Option<Op> {
     let masks = d.source::<u32>()?;
     op!(d, |warp| member_masks(warp, masks)?)
 }
+
+/// The half of `bar.red.or` that comes before the barrier.
+pub fn arrive(d: &mut Decoder) -> Option<Op> {
+    let (votes, negated) = d.peek(2).and_then(|operand| d.predicate(operand))?;
+    op!(d, |warp| {
+        let votes = warp.view::<bool>(votes);
+        warp.any_arriving |= ballot(|lane| votes.at(lane) != negated) & warp.active != 0
+    })
+}
+
+/// And the half that comes after it.
+pub fn depart(d: &mut Decoder) -> Option<Op> {
+    let result = d.destination::<bool>()?;
+    op!(d, |warp| {
+        let any = warp.any_released;
+        warp.set(result, |_| any)
+    })
+}

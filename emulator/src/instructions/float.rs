@@ -47,6 +47,7 @@ pub fn single(d: &mut Decoder, opcode: &str) -> Option<Op> {
         ("sqrt", Some("rn" | "approx")) => flushed!(unary, |a| a.sqrt()),
         ("lg2", Some("approx")) => flushed!(unary, |a| a.log2()),
         ("ex2", Some("approx")) => flushed!(unary, |a| a.exp2()),
+        ("tanh", Some("approx")) => flushed!(unary, |a| a.tanh()),
         ("abs", None) => flushed!(unary, |a| a.abs()),
         ("neg", None) => flushed!(unary, |a| -a),
         ("min", None) => {

@@ -12,7 +12,7 @@ use crate::stop::{Step, Stop};
 use crate::warp::Warp;
 
 #[inline(always)]
-fn whole(warp: &Warp) -> Step {
+pub fn whole(warp: &Warp) -> Step {
     if warp.active == u32::MAX {
         Ok(())
     } else {
@@ -20,11 +20,11 @@ fn whole(warp: &Warp) -> Step {
     }
 }
 
-fn destinations<const N: usize>(d: &mut Decoder) -> Option<[u32; N]> {
+pub fn destinations<const N: usize>(d: &mut Decoder) -> Option<[u32; N]> {
     d.vector(N)?.iter().map(|part| Some(d.writable(part)?.low)).collect::<Option<Vec<_>>>()?.try_into().ok()
 }
 
-fn sources<const N: usize>(d: &mut Decoder) -> Option<[u32; N]> {
+pub fn sources<const N: usize>(d: &mut Decoder) -> Option<[u32; N]> {
     d.vector(N)?.iter().map(|part| Some(d.readable::<u32>(part)?.low)).collect::<Option<Vec<_>>>()?.try_into().ok()
 }
 

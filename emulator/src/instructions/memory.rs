@@ -4,7 +4,7 @@ use super::convert::Extension;
 use crate::VectorUnit;
 use crate::bank::Bank;
 use crate::decoder::{Decoder, Type, op};
-use crate::lanes::{LANES, Words, each};
+use crate::lanes::{LANES, Words, each, members};
 use crate::simd::Op;
 use crate::stop::{Step, Stop};
 use crate::syntax::Operand;
@@ -198,5 +198,47 @@ fn store_slots<const N: usize>(d: &mut Decoder, address: Address, slots: Vec<u32
         for (index, &slot) in slots.iter().enumerate() {
             space.scatter::<N>(warp, (N * index) as u32, slot);
         }
+    })
+}
+
+/// `cp.async`. The copy is made at once, so there is never anything to wait for.
+pub fn copy(d: &mut Decoder) -> Option<Op> {
+    d.require(&["async"])?;
+    match d.one_of(&["commit_group", "wait_all", "wait_group"]) {
+        Some("wait_group") => return d.source::<u32>().and(op!(d, |_| {})),
+        Some(_) => return op!(d, |_| {}),
+        None => d.one_of(&["ca", "cg"]).and(d.require(&["shared", "global"]))?,
+    }
+    d.one_of(&["L2::64B", "L2::128B", "L2::256B"]);
+    let (target, source) = (Address::decode(d, Some(Space::Shared))?, Address::decode(d, Some(Space::Global))?);
+    let &Operand::Integer(size @ (4 | 8 | 16)) = d.operand()? else { return None };
+    op!(d, |warp, unit| {
+        source.locate(warp, unit, size as u32, false, warp.active)?;
+        target.locate(warp, unit, size as u32, true, warp.active)?;
+        for skip in (0..size as u32).step_by(4) {
+            let words = warp.global.located.gather::<4>(skip);
+            warp.shared.scatter::<4>(skip, &words, warp.active);
+        }
+    })
+}
+
+/// `atom` on shared memory, where a block's lanes take their turns on one host thread.
+pub fn shared_atomic(d: &mut Decoder) -> Option<Op> {
+    d.require(&["shared"])?;
+    let combine: fn(u32, u32) -> u32 = match (d.one_of(&["or", "add"])?, d.one_of(&["b32", "u32", "s32"])?) {
+        ("or", _) => |a, b| a | b,
+        _ => u32::wrapping_add,
+    };
+    let (result, address, operand) =
+        (d.destination::<u32>()?, Address::decode(d, Some(Space::Shared))?, d.source::<u32>()?);
+    op!(d, |warp, unit| {
+        address.locate(warp, unit, 4, true, warp.active)?;
+        let (mut old, mut new) = ([0; LANES], *warp.words(operand.low));
+        for lane in members(warp.active) {
+            old[lane] = u32::from_le_bytes(warp.shared.bytes(lane, 0));
+            new[lane] = combine(old[lane], new[lane]);
+            warp.shared.scatter::<4>(0, &new, 1 << lane);
+        }
+        warp.set_words(result.low, old)
     })
 }

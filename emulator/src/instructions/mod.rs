@@ -5,10 +5,12 @@ mod collective;
 mod compare;
 mod convert;
 mod float;
+mod float_matrix;
 mod halves;
 mod integer;
 mod matrix;
 mod memory;
+mod minifloats;
 mod moves;
 
 use crate::Stop;
@@ -21,6 +23,7 @@ pub fn decode(decoder: &mut Decoder) -> Option<Op> {
     let op = match decoder.statement.opcode() {
         "mov" => moves::mov(decoder),
         "cvta" => moves::convert_address(decoder),
+        "cvt" if minifloats::is_conversion(decoder.statement.mnemonic) => minifloats::convert(decoder),
         "cvt" => convert::decode(decoder),
         "ld" => memory::load(decoder),
         "st" => memory::store(decoder),
@@ -31,7 +34,10 @@ pub fn decode(decoder: &mut Decoder) -> Option<Op> {
         "redux" => collective::reduce(decoder),
         "bar" => collective::warp_barrier(decoder),
         "ldmatrix" => matrix::load(decoder),
+        "mma" if decoder.statement.mnemonic.contains(".f32") => float_matrix::multiply(decoder),
         "mma" => matrix::multiply(decoder),
+        "cp" => memory::copy(decoder),
+        "atom" => memory::shared_atomic(decoder),
         "dp4a" => integer::dot_bytes(decoder),
         "trap" => Some(Box::new(|_: &mut _| Err(Box::new(Stop::Trap))) as Op),
         // Launches run one after another, so the grid that this one depends on has always finished.
@@ -61,6 +67,8 @@ pub fn branch(decoder: &mut Decoder, when: bool) -> Option<Op> {
         warp.taken = (ballot(|lane| guard.at(lane)) ^ flip) & warp.active
     })
 }
+
+pub use collective::{arrive, depart};
 
 pub fn is_collective(statement: &Statement) -> bool {
     matches!(statement.opcode(), "shfl" | "vote" | "redux" | "ldmatrix" | "mma")

@@ -61,5 +61,6 @@ fn an_access_outside_its_space_or_alignment_stops_the_launch() {
 fn the_trace_names_the_first_of_the_furthest_accesses() {
     let body = "setp.lt.u32 %p0, %t, 45; @%p0 ret; ld.global.u16 %r0, [%base+100]; st.global.u8 [%base+99], 1;";
     let (_, trace, start) = launch(&module("", body), &random(320, 1), 40).unwrap();
-    assert_eq!(trace.furthest, [Some(Access { end: start + 102, write: false, block: 1, thread: 5 })]);
+    assert_eq!(trace.furthest, [Some(Access { edge: start + 102, write: false, block: 1, thread: 5 })]);
+    assert_eq!(trace.nearest, [Some(Access { edge: start + 99, write: true, block: 1, thread: 5 })]);
 }

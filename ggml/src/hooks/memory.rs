@@ -1,4 +1,4 @@
-//! Tensors' memory and copies on an emulated GPU. Streams are ignored, since everything is done at once.
+//! Copies on an emulated GPU. Streams are ignored, since everything is done at once.
 
 use std::ffi::c_int;
 
@@ -10,25 +10,11 @@ const DEVICE_TO_DEVICE: c_int = 3;
 
 pub fn hooks() -> Vec<Hook> {
     hooks! {
-        "cudaMalloc" => allocate,
-        "cudaFree" => free,
+
         "cudaMemset" | "cudaMemsetAsync" => fill,
         "cudaMemcpy" | "cudaMemcpyAsync" => copy,
         "cudaMemcpy2DAsync" => copy_rows,
     }
-}
-
-pub unsafe extern "C" fn allocate(start: *mut u64, size: u64) -> Status {
-    // SAFETY: the API.
-    unsafe { start.write(must(rig().allocate_tensor(size))) };
-    SUCCESS
-}
-
-pub extern "C" fn free(start: u64) -> Status {
-    if start != 0 {
-        must(rig().free_tensor(start));
-    }
-    SUCCESS
 }
 
 extern "C" fn fill(start: u64, value: c_int, size: u64) -> Status {

@@ -1,7 +1,7 @@
 //! The functions that a backend calls in place of its GPU runtime's and its pool's.
 //!
-//! On the emulator they are the whole runtime. On a GPU they are only the pool, registration and launches, and pass
-//! the last two on to the runtime that the build came with.
+//! On the emulator they are the whole runtime. On a GPU they are only allocation, registration and launches, and
+//! pass what the Rig does not want on to the runtime that the build came with.
 //!
 //! Each hook trusts its caller as far as the function that it replaces does; that is what "the API" means in the
 //! safety comments here. A hook cannot return an error that ggml would report well, so it ends the run instead.
@@ -21,7 +21,7 @@ use std::sync::OnceLock;
 use anyhow::{Context, Result, anyhow};
 use libloading::os::unix::{Library as Loaded, RTLD_GLOBAL, RTLD_LOCAL, RTLD_NOW};
 use padgate_devices::{Error, Rig};
-pub use pool::{POOL_DEBUG, POOL_SYMBOLS, computing};
+pub use pool::{POOL_DEBUG, POOL_SYMBOLS, computing, naming};
 
 use crate::{Library, shim};
 
@@ -79,13 +79,11 @@ pub fn open(path: &Path) -> Result<&'static Loaded> {
 pub fn interpose(library: &Library, rig: &Rig) -> Result<&'static Loaded> {
     let state = Hooked { rig: rig.clone(), library: library.clone(), loaded: OnceLock::new() };
     HOOKED.set(state).map_err(|_| anyhow!("a backend is already loaded"))?;
-    let mut table: Vec<(&str, usize)> = [pool::hooks(library), registry::hooks(), launch::hooks()].concat();
+    let mut table: Vec<(&str, usize)> = [pool::hooks(), registry::hooks(), launch::hooks()].concat();
     if rig.is_emulated() {
         table.extend([registry::emulated_hooks(), launch::emulated_hooks(), device::hooks(), memory::hooks()].concat());
     }
-    // The first hook of a name wins.
-    table.sort_by_key(|hook| hook.0);
-    table.dedup_by_key(|hook| hook.0);
+
     table.retain(|(name, _)| POOL_SYMBOLS.contains(name) || library.gpu_imports.iter().any(|import| import == name));
     if rig.is_emulated() {
         let others = library.gpu_imports.iter().filter(|import| table.iter().all(|(name, _)| name != import));

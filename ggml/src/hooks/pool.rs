@@ -1,10 +1,10 @@
 //! Stands in for ggml's pool of scratch memory.
 
+use std::cell::Cell;
 use std::ffi::c_void;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::{Hook, SUCCESS, Status, hooked, hooks, must, real, rig, stop};
-use crate::Library;
 
 /// `alloc` and `free` of the legacy pool, then of the VMM one. The build's vtables bind to whoever defines them first.
 pub const POOL_SYMBOLS: [&str; 4] = [
@@ -19,6 +19,10 @@ pub const POOL_DEBUG: &str = "GGML_CUDA_POOL_DEBUG";
 
 static COMPUTING: AtomicBool = AtomicBool::new(false);
 
+thread_local! {
+static TENSOR: Cell<&str> = const { Cell::new("tensor") };
+}
+
 pub fn computing<T>(compute: impl FnOnce() -> T) -> T {
     COMPUTING.store(true, Ordering::Relaxed);
     let result = compute();
@@ -26,18 +30,21 @@ pub fn computing<T>(compute: impl FnOnce() -> T) -> T {
     result
 }
 
-pub fn hooks(library: &Library) -> Vec<Hook> {
-    if library.exports_pool {
-        let methods = [alloc::<0> as *const (), free::<1> as _, alloc::<2> as _, free::<3> as _];
-        POOL_SYMBOLS.into_iter().zip(methods.map(|method| method as usize)).collect()
-    } else {
-        hooks! {
-            "cudaMalloc" => debug_alloc::<false>,
-            "cudaFree" => debug_free::<false>,
-            "hipMalloc" => debug_alloc::<true>,
-            "hipFree" => debug_free::<true>,
-        }
-    }
+/// Runs something that allocates a tensor of this name.
+pub fn naming<T>(name: &'static str, allocate: impl FnOnce() -> T) -> T {
+    TENSOR.set(name);
+    allocate()
+}
+
+pub fn hooks() -> Vec<Hook> {
+    let methods = [alloc::<0> as *const (), free::<1> as _, alloc::<2> as _, free::<3> as _];
+    let runtime = hooks! {
+        "cudaMalloc" => runtime_alloc::<false>,
+        "cudaFree" => runtime_free::<false>,
+        "hipMalloc" => runtime_alloc::<true>,
+        "hipFree" => runtime_free::<true>,
+    };
+    POOL_SYMBOLS.into_iter().zip(methods.map(|method| method as usize)).chain(runtime).collect()
 }
 
 /// The build's own method, which a lookup in its library finds before ours.
@@ -70,31 +77,44 @@ unsafe extern "C" fn free<const SYMBOL: usize>(pool: *mut c_void, start: u64, si
     must(rig().free_scratch(start));
 }
 
-/// With [`POOL_DEBUG`], what is allocated while a graph computes is scratch.
-unsafe extern "C" fn debug_alloc<const HIP: bool>(start: *mut u64, size: u64) -> Status {
-    // SAFETY: the API.
-    unsafe {
-        if COMPUTING.load(Ordering::Relaxed) {
-            start.write(must(rig().allocate_scratch(size)));
-            SUCCESS
-        } else if rig().is_emulated() {
-            super::memory::allocate(start, size)
-        } else {
-            real::<unsafe extern "C" fn(*mut u64, u64) -> Status>(if HIP { "hipMalloc" } else { "cudaMalloc" })(
-                start, size,
-            )
-        }
+/// Whether the Rig serves the runtime's allocations now, and if so whether as scratch. With [`POOL_DEBUG`], what is
+/// allocated while a graph computes is scratch.
+fn is_scratch() -> Option<bool> {
+    let is_computing = COMPUTING.load(Ordering::Relaxed);
+    if is_computing && !hooked().library.exports_pool {
+        return Some(true);
     }
+    (rig().is_emulated() || (!is_computing && rig().guards_tensors())).then_some(false)
 }
 
-unsafe extern "C" fn debug_free<const HIP: bool>(start: u64) -> Status {
-    if COMPUTING.load(Ordering::Relaxed) {
-        must(rig().free_scratch(start));
-        SUCCESS
-    } else if rig().is_emulated() {
-        super::memory::free(start)
-    } else {
-        // SAFETY: the API.
-        unsafe { real::<unsafe extern "C" fn(u64) -> Status>(if HIP { "hipFree" } else { "cudaFree" })(start) }
+unsafe extern "C" fn runtime_alloc<const HIP: bool>(start: *mut u64, size: u64) -> Status {
+    // SAFETY: the API.
+    unsafe {
+        let Some(is_scratch) = is_scratch() else {
+            return real::<unsafe extern "C" fn(*mut u64, u64) -> Status>(if HIP { "hipMalloc" } else { "cudaMalloc" })(
+                start, size,
+            );
+        };
+        start.write(must(if is_scratch {
+            rig().allocate_scratch(size)
+        } else {
+            rig().allocate_tensor(TENSOR.get(), size)
+        }));
     }
+    SUCCESS
+}
+
+unsafe extern "C" fn runtime_free<const HIP: bool>(start: u64) -> Status {
+    match is_scratch() {
+        None => {
+            // SAFETY: the API.
+            return unsafe {
+                real::<unsafe extern "C" fn(u64) -> Status>(if HIP { "hipFree" } else { "cudaFree" })(start)
+            };
+        }
+        Some(_) if start == 0 => {}
+        Some(true) => must(rig().free_scratch(start)),
+        Some(false) => must(rig().free_tensor(start)),
+    }
+    SUCCESS
 }

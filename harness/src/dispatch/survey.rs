@@ -34,7 +34,8 @@ fn kind(weight_type: &str, m: u64) -> (String, bool) {
 fn dispatch(session: &Session, worker: &mut Worker, shape: Shape, mode: Mode) -> (Observation, Result<Reply, Ending>) {
     let (mut seen, timeout, setup) =
         (Observation::default(), session.timeout(&shape, false), Setup { mode, host_threads: 1 });
-    let request = Request::Run(RunRequest { shape, seed: 0, layout: Layout::Packed, setup, palette: None });
+    let request =
+        Request::Run(RunRequest { shape, seed: 0, layout: Layout::Packed, setup, palette: None, keep_result: false });
     let ended = worker.ask(&request, timeout, |event| seen.add(event));
     (seen, ended)
 }
@@ -42,7 +43,8 @@ fn dispatch(session: &Session, worker: &mut Worker, shape: Shape, mode: Mode) ->
 /// Whether a batch of this type goes to MMQ, dense or routed.
 fn is_mmq(session: &Session, worker: &mut Worker, weight_type: &str) -> Result<bool> {
     for experts in [None, Some(FEW_EXPERTS)] {
-        let shape = Shape { weight_type: weight_type.to_owned(), experts, m: MS[0], n: 32, k: K };
+        let shape =
+            Shape { weight_type: weight_type.to_owned(), experts, m: MS[0], n: 32, k: K, form: Default::default() };
         match dispatch(session, worker, shape, Mode::Dry) {
             (seen, _) if seen.matmul().is_some() => return Ok(true),
             // ggml refuses some types by aborting.
@@ -55,8 +57,11 @@ fn is_mmq(session: &Session, worker: &mut Worker, weight_type: &str) -> Result<b
 }
 
 pub fn mmq_types(session: &Session) -> Result<Vec<String>> {
-    let quantised =
-        session.description.types.iter().filter(|known| known.block_values > 1 && K.is_multiple_of(known.block_values));
+    let quantised = session
+        .description
+        .types
+        .iter()
+        .filter(|known| known.has_codec && known.block_values > 1 && K.is_multiple_of(known.block_values));
     let names: Vec<_> = quantised.map(|known| known.name.clone()).collect();
     let found = session.in_parallel(&names, |worker, name| Ok(is_mmq(session, worker, name)?.then(|| name.clone())))?;
     ensure!(found.iter().any(Option::is_some), "the subject runs no type on MMQ");

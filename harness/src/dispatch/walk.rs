@@ -108,7 +108,8 @@ impl Walker<'_> {
             (0, space.ms.iter().flat_map(|&m| space.ops.iter().map(move |&experts| (m, experts))));
         for (row, (m, experts)) in rows.enumerate().skip(start.row) {
             let n = space.ns.last().map_or(1, |range| *range.end());
-            let mut shape = Shape { weight_type: space.weight_type.clone(), experts, m, n, k: space.k };
+            let mut shape =
+                Shape { weight_type: space.weight_type.clone(), experts, m, n, k: space.k, form: Default::default() };
             self.rig.begin(Setup { mode: Mode::Dry, host_threads: 1 })?;
             let (mut dispatch, mut last) = (self.subject.dispatcher(&shape)?, None::<(Fingerprint, Pattern)>);
             for n in space.ns.iter().cloned().flatten().filter(|&n| row > start.row || n >= start.n) {

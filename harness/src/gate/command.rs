@@ -1,6 +1,5 @@
 //! `padgate gate`
 
-use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
@@ -9,9 +8,10 @@ use padgate_cases::{Case, Routing};
 use padgate_results::{Exit, Finding, Judgement, Partition, Plan, Run, Summary, terminal};
 
 use super::Gate;
-use crate::dispatch::survey::{self, Configured};
-use crate::options::{self, Destination, Judging, Selection, Target, choice};
+use crate::dispatch::survey::Configured;
+use crate::options::{Destination, Judging, Target, choice};
 use crate::rules::Rules;
+use crate::selection::Selection;
 use crate::session::Session;
 use crate::{coverage, output};
 
@@ -57,7 +57,7 @@ struct Judged {
 }
 
 pub fn command(options: &Options) -> Result<Exit> {
-    let (mut cases, rules) = (options.selection.cases()?, Rules::new(&options.variants, &options.controls)?);
+    let (chosen, rules) = (options.selection.read()?, Rules::new(&options.variants, &options.controls)?);
     let waivers = options.judging.waivers()?;
     if let Some(path) = &options.junit {
         let folder = path
@@ -70,9 +70,8 @@ pub fn command(options: &Options) -> Result<Exit> {
         );
     }
     let session = Session::open(&options.target)?;
-    let kernels = if options.selection.has_tiles() { survey::tiles(&session)? } else { BTreeMap::new() };
-    cases.extend(kernels.values().map(|shape| Case { name: None, shape: shape.clone() }));
-    let cases = options::resolve(cases, &session.description.types)?;
+    session.require_mmq()?;
+    let (cases, kernels) = chosen.complete(&session, || Ok(padgate_cases::suite("smoke")?))?;
 
     let (seed, routing, partition) = (options.seed, options.routing, options.partition);
     let reps = options.reps.unwrap_or(if session.is_emulated() { 1 } else { 3 });
@@ -97,7 +96,8 @@ pub fn command(options: &Options) -> Result<Exit> {
     }
     output::print(session.heading())?;
 
-    let kinds = left.iter().map(|case| (case.shape.weight_type.as_str(), case.shape.m));
+    let known = left.iter().map(|case| &case.shape).filter(|shape| session.lack(shape).is_none());
+    let kinds = known.flat_map(|shape| [shape.m, shape.result_rows()].map(|m| (shape.weight_type.as_str(), m)));
     let configured = Configured::learn(&session, kinds.filter(|_| rules.need_configured_tiles()))?;
     let gate = Gate {
         session: &session,

@@ -3,12 +3,12 @@
 use padgate_cases::text::grouped;
 use padgate_results::{Buffer, Mode, UNKNOWN_BUFFER};
 
-use super::runner::Attempt;
+use crate::attempt::Attempt;
 use crate::probe::Probe;
 
 /// Names the buffer in the row of a run that faulted. Gives its number if the fault was just behind a scratch buffer.
 pub fn attribute(attempt: &mut Attempt, probe: Option<&Probe>) -> Option<usize> {
-    let Attempt { row, observation, address } = attempt;
+    let Attempt { row, observation, address, .. } = attempt;
     let name = |scratch: usize| {
         probe.and_then(|probe| probe.buffer_at(scratch)).map_or(format!("scratch.{scratch}"), |b| b.to_string())
     };

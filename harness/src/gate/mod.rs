@@ -2,6 +2,7 @@
 
 pub mod command;
 mod fault;
+mod opening;
 mod runner;
 mod trial;
 
@@ -46,7 +47,8 @@ impl Gate<'_> {
     pub fn announce_faults(&self, cases: &[&Case]) -> Result<()> {
         let (mut usual, mut most, short) = (0, 0, self.rules.variants.len() as u32);
         for Case { shape, .. } in cases {
-            for buffer in Buffer::of(shape) {
+            let launches = shape.weight_sets() as usize * shape.form.o as usize;
+            for buffer in Buffer::of(shape).repeat(launches) {
                 usual += self.reps;
                 most += self.reps + short + search::most_faults(buffer.step(), probe::ample_bytes(shape) as i64);
             }
@@ -68,7 +70,7 @@ impl Gate<'_> {
                 ("--routing", routing),
                 ("--variant", variant.map(str::to_owned)),
             ];
-            self.session.repeat(case, &options)
+            self.session.repeat("gate", case, &options)
         };
         padgate_results::findings(runs, &self.session.device_label(), &repeat)
     }

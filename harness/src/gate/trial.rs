@@ -1,17 +1,18 @@
-//! The runs of one case: the probe, the search for each reach, the controls and the variants.
+//! The runs of each MMQ launch of a case after its probe: the search for each reach, the controls and the variants.
 
 use std::collections::{BTreeMap, HashMap};
 
-use anyhow::{Result, anyhow};
-use padgate_cases::{Case, Layout};
-use padgate_devices::{Guards, Mode, Size};
-use padgate_results::{self as results, Buffer, MMQ, Outcome, Paddings, Role, Run, UNKNOWN_BUFFER};
+use anyhow::Result;
+use padgate_cases::{Case, Layout, Shape};
+use padgate_devices::{Guards, Mode, Owner, Size};
+use padgate_results::{self as results, Buffer, Outcome, Role, Run, UNKNOWN_BUFFER};
 
-use super::runner::{Attempt, Halt, Runner};
+use super::opening::{self, Opened};
+use super::runner::{Halt, Runner};
 use super::{Gate, Measurement, fault};
 use crate::probe::{FILLS, Probe, ample_bytes};
+use crate::search;
 use crate::supervisor::Worker;
-use crate::{rules, search};
 
 /// Of each buffer; `None` is ample.
 type Padding = [Option<i64>; 2];
@@ -21,8 +22,14 @@ fn only(buffer: Buffer, padding: i64) -> Padding {
 }
 
 pub fn run(gate: &Gate, worker: &mut Worker, case: &Case) -> Result<Vec<Run>> {
-    let mut runner = Runner { gate, case, worker, runs: Vec::new() };
-    match Trial::begin(&mut runner).and_then(|mut trial| trial.complete()) {
+    let mut runner = Runner { gate, case, worker, runs: Vec::new(), launch: 1, launches: 1 };
+    let each_launch = |runner: &mut Runner| {
+        (1..=runner.launches).try_for_each(|launch| {
+            runner.launch = launch;
+            Trial::begin(runner)?.complete()
+        })
+    };
+    match opening::route(&mut runner).and_then(|()| each_launch(&mut runner)) {
         Ok(()) | Err(Halt::Recorded) => Ok(runner.runs),
         Err(Halt::Fatal(error)) => Err(error),
     }
@@ -30,8 +37,9 @@ pub fn run(gate: &Gate, worker: &mut Worker, case: &Case) -> Result<Vec<Run>> {
 
 /// On the emulator the trace gives the reaches. A GPU needs the search.
 pub fn measure(gate: &Gate, worker: &mut Worker, case: &Case) -> Result<Measurement> {
-    let mut runner = Runner { gate, case, worker, runs: Vec::new() };
-    let measured = Trial::begin(&mut runner).and_then(|mut trial| {
+    let mut runner = Runner { gate, case, worker, runs: Vec::new(), launch: 1, launches: 1 };
+    let measured = opening::route(&mut runner).and_then(|()| {
+        let mut trial = Trial::begin(&mut runner)?;
         let traced = Buffer::ALL.map(|buffer| trial.probe.traced_reach(buffer, trial.layouts[buffer as usize][0]));
         let reaches = if gate.session.is_emulated() { traced } else { trial.find_reaches()? };
         Ok((trial.probe, reaches))
@@ -45,6 +53,8 @@ pub fn measure(gate: &Gate, worker: &mut Worker, case: &Case) -> Result<Measurem
 
 struct Trial<'a, 'b> {
     runner: &'a mut Runner<'b>,
+    /// The sizes of the launch's matmul.
+    shape: Shape,
     probe: Probe,
     /// Each variant's padding of each buffer.
     variants: Vec<[i64; 2]>,
@@ -60,89 +70,21 @@ struct Trial<'a, 'b> {
 }
 
 impl<'a, 'b> Trial<'a, 'b> {
-    /// Finds the route, and probes a case that is on MMQ.
     fn begin(runner: &'a mut Runner<'b>) -> Result<Self, Halt> {
-        let (Gate { rules, routing, reps, .. }, shape) = (*runner.gate, &runner.case.shape);
-        let layouts = routing.layouts(shape);
-        let names = Paddings(rules.variants.iter().map(|variant| (variant.name.clone(), None)).collect());
-        let opening = |row: Run| Run { shape: shape.to_string(), reps: Some(reps), variants: names.clone(), ..row };
-
-        let Attempt { mut row, observation, .. } = runner.attempt(layouts[0], Mode::Dry);
-        match observation.route() {
-            Some(MMQ) if observation.scratch.is_empty() => {
-                return Err(anyhow!("the pool was not taken over: mul_mat_q ran on scratch that padgate never saw. Was the build linked with -Bsymbolic?").into());
-            }
-            Some(MMQ) => {}
-            Some(route) => row.set_outcome(Outcome::Rerouted, format_args!("routed to {route}, not MMQ")),
-            None if row.outcome == Outcome::Clean => {
-                row.route = "other".to_owned();
-                row.set_outcome(Outcome::Rerouted, "routed to a library or to kernels that are not MMQ");
-            }
-            None => {}
-        }
-        if row.outcome != Outcome::Clean {
-            runner.record(opening(row))?;
-            return Err(Halt::Recorded);
-        }
-
-        let mut measure = |rep: usize| -> Result<_, Halt> {
-            let layout = layouts[rep % layouts.len()];
-            let guards = Guards { sizes: Vec::new(), ample_bytes: ample_bytes(shape), fill: FILLS[rep], measure: true };
-            let mut attempt = runner.attempt(layout, Mode::Guarded(guards));
-            if attempt.row.outcome == Outcome::Fault {
-                fault::attribute(&mut attempt, None);
-                attempt.row.detail += ", even with ample padding";
-            }
-            let row = Run { rep: rep as u32 + 1, route: MMQ.to_owned(), ..opening(attempt.row) };
-            // The last row waits for what the probe works out.
-            if (rep == 0 || row.outcome != Outcome::Clean) && runner.record(row.clone())? != Outcome::Clean {
-                return Err(Halt::Recorded);
-            }
-            Ok((row, (layout, attempt.observation)))
-        };
-        let ((_, first), (mut row, second)) = (measure(0)?, measure(1)?);
-        let probe = match Probe::new(shape, vec![first, second]) {
-            Ok(probe) => probe,
-            Err(doubt) => {
-                row.set_outcome(Outcome::NotRun, doubt);
-                return runner.record(row).and(Err(Halt::Recorded));
-            }
-        };
-
-        let configured = runner.gate.configured.of(&shape.weight_type, shape.m);
-        if rules.need_configured_tiles() && !configured.iter().any(|tile| tile.width == probe.tile.width) {
-            row.set_outcome(
-                Outcome::NotRun,
-                "cannot work out Jmax: the tile that ran is not among those that were learnt",
-            );
-            return runner.record(row).and(Err(Halt::Recorded));
-        }
-        let facts = rules::facts(
-            shape,
-            probe.tile,
-            configured,
-            probe.buffers.map(|named| named.map_or(0, |named| named.built)),
-        );
-        let padding =
-            |variant| rules::padding(variant, &facts).map_err(|cause| anyhow!("case {}: {cause}", runner.case));
-        let variants = rules.variants.iter().map(padding).collect::<Result<Vec<_>>>()?;
-        let mut controls = [None; 2];
-        for (index, control) in rules.controls.iter().enumerate() {
-            controls[index] = control.as_ref().map(padding).transpose()?.map(|padding| padding[index]);
-        }
-        row.variants.0.iter_mut().zip(&variants).for_each(|((_, own), padding)| *own = Some(*padding));
-        (row.tile, row.threads) = (Some(probe.tile.width as u32), Some(probe.tile.threads as u32));
-        [row.src1_data_bytes, row.ids_dst_data_bytes] = probe.buffers.map(|named| Some(named?.data_bytes));
-        runner.record(row)?;
-
+        let Opened { probe, variants, controls } = opening::probe(runner)?;
+        let (shape, routing) =
+            (runner.case.shape.of_launch(runner.launch.into(), runner.launches.into()), runner.gate.routing);
+        let layouts = routing.layouts(&shape);
         let layouts = Buffer::ALL.map(|buffer| {
             let mut layouts = layouts.to_vec();
             layouts.sort_by_key(|&layout| std::cmp::Reverse(probe.traced_reach(buffer, layout)));
             layouts
         });
-        let sizes = vec![Size::Asked; probe.first_run().scratch.len()];
+        let size = |scratch| if probe.padded.contains(&scratch) { Size::Ample } else { Size::Asked };
+        let sizes = (0..probe.first_run().scratch.len()).map(size).collect();
         Ok(Self {
             runner,
+            shape,
             probe,
             variants,
             controls,
@@ -159,11 +101,15 @@ impl<'a, 'b> Trial<'a, 'b> {
             reaches[buffer as usize].map_or(Ok(()), |reach| self.run_controls(buffer, reach))?;
         }
         self.run_variants(reaches)?;
-        if self.runner.gate.session.is_emulated() { Ok(()) } else { self.run_stock() }
+        if self.is_last() && !self.runner.gate.session.is_emulated() { self.run_stock() } else { Ok(()) }
+    }
+
+    fn is_last(&self) -> bool {
+        self.runner.launch == self.runner.launches
     }
 
     fn find_reaches(&mut self) -> Result<Padding, Halt> {
-        let (Gate { seed, routing, session, .. }, shape) = (*self.runner.gate, &self.runner.case.shape);
+        let (Gate { seed, routing, session, .. }, shape) = (*self.runner.gate, &self.shape.clone());
         let buffers = Buffer::of(shape);
         let guesses = Buffer::ALL.map(|buffer| self.probe.guesses(buffer, shape, routing, seed));
         // This shows that the other scratch buffers hold at the size asked for. Where a fault comes with its address,
@@ -192,10 +138,10 @@ impl<'a, 'b> Trial<'a, 'b> {
                 padding.map_or(Size::Ample, |padding| Size::Exactly((named.data_bytes + padding) as u64));
         }
         let guards = Guards {
-            sizes: sizes.clone(),
+            sizes: (0..).map(Owner::Scratch).zip(sizes.clone()).collect(),
             ample_bytes: ample_bytes(&self.runner.case.shape),
             fill: FILLS[0],
-            measure: false,
+            ..Guards::default()
         };
         let mut attempt = self.runner.attempt(layout, Mode::Guarded(guards));
         [attempt.row.src1_pad_bytes, attempt.row.ids_dst_pad_bytes] = padding;
@@ -265,8 +211,7 @@ impl<'a, 'b> Trial<'a, 'b> {
 
     fn run_controls(&mut self, buffer: Buffer, reach: i64) -> Result<(), Halt> {
         let (Gate { seed, routing, reps, .. }, index) = (*self.runner.gate, buffer as usize);
-        let has_own =
-            reach > 0 || results::may_cut_data(&self.runner.case.shape, routing, seed, self.probe.tile.width as u64);
+        let has_own = reach > 0 || results::may_cut_data(&self.shape, routing, seed, self.probe.tile.width as u64);
         let Some(padding) = self.controls[index].or(has_own.then_some(reach - buffer.step())) else { return Ok(()) };
         while self.control_reps[index] < reps {
             self.guarded(self.layouts[index][0], only(buffer, padding), |trial, row| trial.label_control(buffer, row))?;
@@ -293,7 +238,7 @@ impl<'a, 'b> Trial<'a, 'b> {
         let short = short.into_iter().map(|((buffer, padding), variant)| (variant, only(buffer, padding), 1));
         let mut runs = holding.chain(short).peekable();
         while let Some((variant, padding, rep)) = runs.next() {
-            let ends_case = u8::from(runs.peek().is_none() && self.runner.gate.session.is_emulated());
+            let ends_case = u8::from(runs.peek().is_none() && self.is_last() && self.runner.gate.session.is_emulated());
             let (name, layout): (&String, _) =
                 (&rules.variants[variant as usize].name, self.layouts[usize::from(padding[0].is_none())][0]);
             self.guarded(layout, padding, |_, row| {

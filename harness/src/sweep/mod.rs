@@ -66,6 +66,7 @@ impl Total {
 pub fn command(options: &Options) -> Result<Exit> {
     let (ops, rules) = (options.ranges.ops()?, Rules::new(&options.variants, &[])?);
     let session = Session::open(&options.target)?;
+    session.require_mmq()?;
     let spaces = options.ranges.spaces(&session, &ops)?;
     let kinds = spaces.iter().flat_map(|space| space.ms.iter().map(|&m| (space.weight_type.as_str(), m)));
     let configured = Configured::learn(&session, kinds.filter(|_| rules.need_configured_tiles()))?;
@@ -162,7 +163,7 @@ fn sweep(gate: &Gate, worker: &mut Worker, space: &Space) -> Result<Total> {
             };
             let began = Instant::now();
             let (tally, unknown) = match worker.ask(&Request::Tally(request), session.dispatch_timeout(shapes), drop) {
-                Ok(Reply::Tally(tally, unknown)) => (tally, unknown),
+                Ok(Reply::Tally(tally, unknown)) => (tally, unknown.map(|boxed| *boxed)),
                 Ok(_) => bail!("a worker gave the wrong reply"),
                 Err(ending) => {
                     total.doubts.push(format!("{} with m={m}, k={}: {}", space.weight_type, space.k, ending.reason()));

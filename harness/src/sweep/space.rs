@@ -1,5 +1,7 @@
 //! The shapes that a sweep covers.
 
+use std::path::{Path, PathBuf};
+
 use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueEnum};
 use padgate_cases::text::grouped;
@@ -7,6 +9,7 @@ use padgate_cases::{Experts, Shape};
 
 use crate::dispatch::survey;
 use crate::dispatch::walk::Space;
+use crate::output;
 use crate::range::Sizes;
 use crate::session::Session;
 
@@ -25,6 +28,9 @@ enum Op {
 #[derive(Args)]
 #[command(next_help_heading = "Shapes (a RANGE looks like 1-16,32)")]
 pub struct Ranges {
+    /// Take the types, ops and sizes other than n from the matmuls of this GGUF model
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["types", "op", "m", "k", "n_mats", "n_used", "b"])]
+    model: Option<PathBuf>,
     /// Weight types [default: every one that goes to MMQ]
     #[arg(long = "type", alias = "types", value_name = "LIST", value_delimiter = ',')]
     types: Vec<String>,
@@ -35,7 +41,7 @@ pub struct Ranges {
     #[arg(long, value_name = "RANGE", default_value = "100,128")]
     m: Sizes,
     /// Tokens
-    #[arg(long, alias = "tokens", value_name = "RANGE", default_value = "1-1024")]
+    #[arg(long, aliases = ["tokens", "batch"], value_name = "RANGE", default_value = "1-1024")]
     n: Sizes,
     /// Values in a row
     #[arg(long, value_name = "RANGE", default_value = "512")]
@@ -61,7 +67,9 @@ impl Ranges {
         for end in 0..2 {
             let [m, n, k, n_mats, n_used] = [m, n, k, n_mats, n_used].map(|sizes| sizes.ends()[end]);
             let experts = is_routed.then_some(Experts { n_mats, n_used: n_used.min(n_mats), broadcast: false });
-            Shape { weight_type: String::new(), experts, m, n, k }.check().context("the ranges go too far")?;
+            Shape { weight_type: String::new(), experts, m, n, k, form: Default::default() }
+                .check()
+                .context("the ranges go too far")?;
         }
         let routed = n_mats.iter().filter(|_| is_routed).flat_map(|n_mats| {
             n_used.iter().take_while(move |&n_used| n_used <= n_mats).flat_map(move |n_used| {
@@ -80,11 +88,46 @@ impl Ranges {
         Ok(self.op.contains(&Op::Dense).then_some(None).into_iter().chain(routed).collect())
     }
 
+    /// A space for each plain matmul of a type that goes to MMQ.
+    fn model_spaces(&self, session: &Session, path: &Path) -> Result<Vec<Space>> {
+        let (shapes, types) =
+            (padgate_cases::model_shapes(path, &session.description.types)?, survey::mmq_types(session)?);
+        let (swept, left): (Vec<_>, Vec<_>) =
+            shapes.into_iter().partition(|shape| shape.form.is_plain() && types.contains(&shape.weight_type));
+        left.iter().for_each(|shape| {
+            output::note(format_args!("not swept, since it is batched or its type is not on MMQ: {shape}"))
+        });
+        ensure!(!swept.is_empty(), "no matmul of {} goes to MMQ on this subject", path.display());
+        let space = |shape: Shape| {
+            Shape { n: self.n.ends()[1], ..shape.clone() }
+                .check()
+                .with_context(|| format!("--n goes too far for {shape}"))?;
+            Ok(Space {
+                weight_type: shape.weight_type,
+                ms: vec![shape.m],
+                k: shape.k,
+                ops: vec![shape.experts],
+                ns: self.n.0.clone(),
+            })
+        };
+        swept.into_iter().map(space).collect()
+    }
+
     /// A space for each type and `k`. A type takes the `k` that are multiples of its block.
     pub fn spaces(&self, session: &Session, ops: &[Option<Experts>]) -> Result<Vec<Space>> {
+        if let Some(path) = &self.model {
+            return self.model_spaces(session, path);
+        }
         let mut spaces = Vec::<Space>::new();
         for name in if self.types.is_empty() { survey::mmq_types(session)? } else { self.types.clone() } {
-            let mut shape = Shape { weight_type: name.trim().to_owned(), experts: None, m: 1, n: 1, k: 0 };
+            let mut shape = Shape {
+                weight_type: name.trim().to_owned(),
+                experts: None,
+                m: 1,
+                n: 1,
+                k: 0,
+                form: Default::default(),
+            };
             let known = shape.resolve(&session.description.types)?;
             if spaces.iter().all(|space| space.weight_type != known.name) {
                 let (ms, ns) = (Vec::from_iter(self.m.iter()), &self.n.0);

@@ -126,25 +126,35 @@ impl Server {
                 Reply::Byte(BuiltIn::new(&self.rig, Form::Padded, None).read_byte(size, offset)?)
             }
             Request::Catalogue(space) => Reply::Catalogue(catalogue(&walker, &space)?),
-            Request::Tally(request) => tally(&walker, &request).map(|(tally, unknown)| Reply::Tally(tally, unknown))?,
+            Request::Tally(request) => {
+                tally(&walker, &request).map(|(tally, unknown)| Reply::Tally(tally, unknown.map(Box::new)))?
+            }
             Request::Run(request) => self.run(request)?,
         })
     }
 
-    fn run(&mut self, RunRequest { shape, seed, layout, setup, palette }: RunRequest) -> Result<Reply, SubjectError> {
+    fn run(
+        &mut self,
+        RunRequest { shape, seed, layout, setup, palette, keep_result }: RunRequest,
+    ) -> Result<Reply, SubjectError> {
         let (picks, mut slow_palette) = (layout.picks(&shape, seed), None);
         self.rig.begin(setup)?;
         if self.rig.is_dry() {
-            return self.subject.run(&shape, &picks, None).map(|_| Reply::Finished { accuracy: None, slow_palette });
+            return self.subject.run(&shape, &picks, None).map(|_| Reply::Finished {
+                accuracy: None,
+                slow_palette,
+                result: None,
+            });
         }
         let prepared = match self.prepared.take().filter(|prepared| prepared.shape == shape && prepared.seed == seed) {
             Some(prepared) => prepared,
             None => {
                 let (codec, start) = (self.subject.codec(&shape.weight_type)?, Instant::now());
                 let palette = palette.unwrap_or_else(|| Inputs::palette(seed, &*codec));
-                slow_palette = (start.elapsed() > SLOW_PALETTE).then(|| palette.clone());
+                slow_palette = (keep_result || start.elapsed() > SLOW_PALETTE).then(|| palette.clone());
+                let type_b = shape.types().nth(1).map(|name| self.subject.codec(name)).transpose()?;
                 Prepared {
-                    inputs: Inputs::new(&shape, seed, &*codec, palette),
+                    inputs: Inputs::new(&shape, seed, &*codec, type_b.as_deref(), palette),
                     shape,
                     seed,
                     references: HashMap::new(),
@@ -153,7 +163,18 @@ impl Server {
         };
         let Prepared { shape, inputs, references, .. } = self.prepared.insert(prepared);
         let result = self.subject.run(shape, &picks, Some(inputs))?;
+        if keep_result {
+            return Ok(Reply::Finished {
+                accuracy: None,
+                slow_palette,
+                result: Some(result.into_iter().map(f32::to_bits).collect()),
+            });
+        }
         let reference = references.entry(layout).or_insert_with(|| inputs.reference(&picks));
-        Ok(Reply::Finished { accuracy: Some(Accuracy::of(&result, reference, shape.m as usize)), slow_palette })
+        Ok(Reply::Finished {
+            accuracy: Some(Accuracy::of(&result, reference, shape.result_rows() as usize)),
+            slow_palette,
+            result: None,
+        })
     }
 }

@@ -41,6 +41,8 @@ pub struct RunRequest {
     pub setup: Setup,
     /// The palette of this type and seed, if a worker has found it slow to make.
     pub palette: Option<Vec<u8>>,
+    /// Send back the bits of the result and the palette, and skip the reference.
+    pub keep_result: bool,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -57,11 +59,12 @@ pub enum Reply {
     Byte(u8),
     Catalogue(Vec<Entry>),
     /// With the shape at which it stopped, if one has to be measured first.
-    Tally(Tally, Option<(Position, Entry)>),
+    Tally(Tally, Option<Box<(Position, Entry)>>),
     /// A dry dispatch has no `accuracy`.
     Finished {
         accuracy: Option<Accuracy>,
         slow_palette: Option<Vec<u8>>,
+        result: Option<Vec<u32>>,
     },
 }
 

@@ -152,25 +152,35 @@ impl Builder {
                     variant: variant.clone(),
                     rule: String::new(),
                     buffer: *buffer,
+                    launch: 1,
                 });
                 self.put(column, row, judgement);
             }
             return;
         };
         self.hosts[column].insert(host);
-        let judged: HashMap<_, _> = judgements.iter().map(|own| ((&own.case, &own.variant, own.buffer), own)).collect();
+        let judged: HashMap<_, _> =
+            judgements.iter().map(|own| ((&own.case, &own.variant, own.buffer, own.launch), own)).collect();
         for (index, (case, shape)) in plan.cases.iter().enumerate() {
-            for ((variant, rule), buffer) in
-                plan.variants.iter().flat_map(|variant| Buffer::ALL.map(|buffer| (variant, buffer)))
-            {
+            let has = |launch: &u32| {
+                *launch == 1
+                    || plan
+                        .variants
+                        .first()
+                        .is_some_and(|(variant, _)| judged.contains_key(&(case, variant, Buffer::Src1, *launch)))
+            };
+            let pairs =
+                (1..).take_while(has).flat_map(|launch| plan.variants.iter().map(move |variant| (launch, variant)));
+            for ((launch, (variant, rule)), buffer) in pairs.flat_map(|pair| Buffer::ALL.map(|buffer| (pair, buffer))) {
                 let row = self.row(Key {
                     case: case.clone(),
                     shape: shape.clone(),
                     variant: variant.clone(),
                     rule: rule.clone(),
                     buffer,
+                    launch,
                 });
-                if let Some(judgement) = judged.get(&(case, variant, buffer)) {
+                if let Some(judgement) = judged.get(&(case, variant, buffer, launch)) {
                     self.put(column, row, judgement);
                 } else if self.report.columns[column].verdict(row).is_none() {
                     let partition =

@@ -50,7 +50,7 @@ pub fn page(report: &Report, waivers: &Waivers, summary: &Summary) -> String {
         let _ = write!(
             page,
             "\n<tr{class}><th title=\"{shape}\">{case}<th title=\"{rule}\">{variant}<th>{}{mark}",
-            key.buffer
+            key.buffer.label(key.launch)
         );
         for column in &report.columns {
             page += &column

@@ -31,6 +31,7 @@ pub struct Key {
     pub variant: String,
     pub rule: String,
     pub buffer: Buffer,
+    pub launch: u32,
 }
 
 #[derive(Clone)]

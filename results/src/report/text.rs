@@ -20,7 +20,7 @@ pub fn table(report: &Report, format: Format, waivers: &Waivers, summary: &Summa
             Some(cell) => cell.verdict.to_string(),
             None => String::new(),
         };
-        let names = [case.clone(), variant.clone(), buffer.to_string()];
+        let names = [case.clone(), variant.clone(), buffer.label(key.launch)];
         names
             .into_iter()
             .chain(report.columns.iter().map(verdict))

@@ -1,0 +1,69 @@
+//! Where a run's guards go.
+
+use serde::{Deserialize, Serialize};
+
+/// What CUDA and HIP promise of any allocation.
+pub(crate) const ALIGNMENT: u64 = 256;
+
+/// A buffer, by its number among the run's tensors or its scratch buffers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Owner {
+    Tensor(usize),
+    Scratch(usize),
+}
+
+impl Owner {
+    /// The alignment that it keeps when every buffer is guarded. Tensors need ggml's, and scratch that of a vector load.
+    pub fn step(self) -> u64 {
+        if matches!(self, Self::Tensor(_)) { 128 } else { 16 }
+    }
+}
+
+/// How large to make a buffer, and so where its guard goes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Size {
+    /// As asked for, in whole words.
+    Asked,
+    /// As asked for, in whole steps.
+    Tight,
+    /// In whole pages, so that it starts at the guard in front of it.
+    Front,
+    #[default]
+    Ample,
+    Exactly(u64),
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Guards {
+    pub sizes: Vec<(Owner, Size)>,
+    /// The size of every other buffer.
+    pub rest: Size,
+    /// The padding of an ample buffer.
+    pub ample_bytes: u64,
+    /// The byte that scratch buffers, and the slack of tensors, start full of.
+    pub fill: u8,
+    /// Whether to report [`crate::Event::Measured`].
+    pub measure: bool,
+    /// Whether to report [`crate::Event::Overrun`].
+    pub check: bool,
+}
+
+impl Guards {
+    pub(crate) fn size(&self, owner: Owner, asked: u64, granularity: u64) -> u64 {
+        match self.sizes.iter().find(|(own, _)| *own == owner).map_or(self.rest, |(_, size)| *size) {
+            Size::Asked => round_up(asked, 4),
+            Size::Tight => round_up(asked, owner.step()),
+            Size::Front => round_up(asked.max(1), granularity),
+            Size::Ample => aligned(asked.saturating_add(self.ample_bytes)),
+            Size::Exactly(size) => size,
+        }
+    }
+}
+
+fn round_up(size: u64, step: u64) -> u64 {
+    size.checked_next_multiple_of(step).unwrap_or(u64::MAX)
+}
+
+pub(crate) fn aligned(size: u64) -> u64 {
+    round_up(size.max(1), ALIGNMENT)
+}
