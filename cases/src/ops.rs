@@ -20,8 +20,8 @@ const EVERY_TYPE: [&str; 12] = [
 
 const COMMON_TYPES: [&str; 6] = ["f32", "f16", "bf16", "q4_0", "q8_0", "q4_K"];
 
-/// For the common types: batches, permutations, views, other activations, and fused ops.
-const FORMS: [&str; 17] = [
+/// For the common types: a few tokens on long rows, batches, permutations, views, other activations, and fused ops.
+const FORMS: [&str; 18] = [
     "MUL_MAT(m=16,n=1,k=256,bs=[3,2],nr=[2,1]",
     "MUL_MAT(m=32,n=16,k=256,bs=[3,2],nr=[1,2]",
     "MUL_MAT(m=16,n=1,k=256,bs=[2,3],per=[0,2,1,3]",
@@ -30,6 +30,7 @@ const FORMS: [&str; 17] = [
     "MUL_MAT(m=16,n=1,k=256,bs=[2,1],nr=[4,1],k_v=512",
     "MUL_MAT(m=32,n=16,k=256,k_v=512",
     "MUL_MAT(m=32,n=3,k=256,bs=[3,1],m_v=48",
+    "MUL_MAT(m=256,n=12,k=2048",
     "MUL_MAT(m=16,n=2,k=256,o=2",
     "MUL_MAT(m=16,n=2,k=256,type_b=f16",
     "MUL_MAT_ID(n_mats=4,n_used=2,b=0,m=32,n=17,k=256,m_v=64",

@@ -89,3 +89,21 @@ proptest! {
         prop_assert!(text.parse::<Case>().ok().is_none_or(|case| case.shape.check().is_ok()));
     }
 }
+
+#[test]
+fn batches_views_and_fused_ops_survive_printing() {
+    for text in [
+        "MUL_MAT(type_a=f16,type_b=f16,m=16,n=1,k=256,bs=[3,2],nr=[2,1],per=[0,2,1,3])",
+        "MUL_MAT(type_a=f16,type_b=f32,m=16,n=1,k=256,k_v=512,o=2,m_v=20,pad=8,offset_a=4,weights=1)",
+        "MUL_MAT_ID(type_a=f16,type_b=f32,n_mats=4,n_used=2,b=1,m=16,n=1,k=256,ids_offset=1,skip=1,dup=1)",
+        "MOE_FFN(type_a=f16,type_b=f32,n_mats=4,n_used=2,b=1,m=16,n=1,k=256)",
+    ] {
+        assert_eq!(text.parse::<Shape>().unwrap().to_string(), text);
+    }
+    let upstream =
+        "MUL_MAT_VEC_FUSION(type=q4_K,glu_op=1,m=17,n=64,k=256,use_id=0,n_mats=1,n_used=1,b=0,with_bias=0,with_gate=1)";
+    assert_eq!(
+        upstream.parse::<Shape>().unwrap().to_string(),
+        "MUL_MAT_GLU(type_a=q4_K,type_b=f32,m=64,n=17,k=256,glu_op=geglu)"
+    );
+}

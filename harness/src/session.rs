@@ -95,8 +95,13 @@ impl Session {
         missing.map(|name| format!("the subject has no type {name}"))
     }
 
-    /// Why no inputs can be made for this case, if none can.
+    /// Why this case is refused before the subject is asked, if it is.
     pub fn refusal(&self, shape: &Shape) -> Option<String> {
+        if shape.form.skip && self.device() != DeviceName::Cpu {
+            return Some(
+                "the subject's GPU backend is not given skip=1, which CUDA accepts and does not implement".to_owned(),
+            );
+        }
         let unusable = shape
             .types()
             .find(|name| WeightType::find(name, &self.description.types).is_ok_and(|known| !known.has_codec));

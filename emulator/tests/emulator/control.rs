@@ -84,3 +84,11 @@ proptest! {
         prop_assert!(matches!(decoded, Ok(_) | Err(Stop::Syntax(_) | Stop::NoKernel(_))));
     }
 }
+
+#[test]
+fn a_barrier_with_a_vote_tells_every_warp() {
+    let body =
+        "setp.eq.u32 %p0, %t, 70; bar.red.or.pred %p1, 0, %p0; setp.ne.u32 %p0, %t, 999; bar.red.or.pred %p2, 0, !%p0;
+        selp.u32 %r0, 1, 0, %p1; selp.u32 %r1, 1, 0, %p2;";
+    assert!(with_registers(body, &random(128, 1)).iter().all(|words| words[..2] == [1, 0]));
+}

@@ -3,6 +3,7 @@
 
 mod control;
 mod memory;
+mod narrow;
 mod scalar;
 mod warp_wide;
 

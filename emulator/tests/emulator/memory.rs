@@ -64,3 +64,13 @@ fn the_trace_names_the_first_of_the_furthest_accesses() {
     assert_eq!(trace.furthest, [Some(Access { edge: start + 102, write: false, block: 1, thread: 5 })]);
     assert_eq!(trace.nearest, [Some(Access { edge: start + 99, write: true, block: 1, thread: 5 })]);
 }
+
+#[test]
+fn asynchronous_copies_and_shared_atomics_take_effect() {
+    let before = random(64, 4);
+    let body = "mad.lo.u32 %r20, %t, 16, dynamic; cp.async.cg.shared.global [%r20+16], [%own], 16; cp.async.commit_group;
+        cp.async.wait_group 0; ld.shared.u32 %r4, [%r20+28]; atom.shared.add.u32 %r5, [dynamic], 2; bar.sync 0; ld.shared.u32 %r6, [dynamic];";
+    let after = with_registers(body, &before);
+    assert!(after.iter().zip(before).all(|(after, before)| after[4] == before[3] && after[6] == 128));
+    assert_eq!(after.iter().map(|words| words[5]).sum::<u32>(), 63 * 64);
+}

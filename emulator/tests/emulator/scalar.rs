@@ -248,6 +248,7 @@ fn approximations_are_within_their_stated_error() {
         ),
         ("rcp.approx.ftz.f32 %r0, %r1", |a, _| 1.0 / a),
         ("lg2.approx.ftz.f32 %r0, %r1", |a, _| a.log2()),
+        ("tanh.approx.ftz.f32 %r0, %r1", |a, _| a.tanh()),
         ("ex2.approx.ftz.f32 %r0, %r1", |a, _| a.exp2()),
     ] {
         compare(instruction, |result, [a, b, _]| {

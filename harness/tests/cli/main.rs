@@ -9,5 +9,6 @@ mod register;
 mod report;
 mod resume;
 mod sweep;
+mod test;
 mod usage;
 mod workers;

@@ -68,6 +68,10 @@ pub fn run_in(folder: &Path, arguments: &str) -> Finished {
     Finished::new(output, TempDir::new().unwrap())
 }
 
+pub fn test(arguments: &str) -> Finished {
+    finish(padgate(), &format!("test {arguments}"))
+}
+
 pub fn sweep(arguments: &str) -> Finished {
     finish(padgate(), &format!("sweep {arguments}"))
 }
