@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::text::{alternatives, grouped};
+use crate::text::{alternatives, excerpt, grouped};
 use crate::{Error, Form, Fusion, WeightType, refuse};
 
 const MAX_M_OR_K: u64 = 1 << 20;
@@ -176,7 +176,7 @@ impl WeightType {
     pub fn find<'a>(name: &str, types: &'a [Self]) -> Result<&'a Self, Error> {
         let others = || alternatives(name, types.iter().map(|known| known.name.as_str()));
         let found = types.iter().find(|known| known.name.eq_ignore_ascii_case(name));
-        found.ok_or_else(|| Error(format!("unknown type '{name}' for this subject; {}", others())))
+        found.ok_or_else(|| Error(format!("unknown type '{}' for this subject; {}", excerpt(name), others())))
     }
 }
 

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueEnum};
 use padgate_cases::text::grouped;
-use padgate_cases::{Experts, Shape};
+use padgate_cases::{Experts, Shape, WeightType};
 
 use crate::dispatch::survey;
 use crate::dispatch::walk::Space;
@@ -120,15 +120,7 @@ impl Ranges {
         }
         let mut spaces = Vec::<Space>::new();
         for name in if self.types.is_empty() { survey::mmq_types(session)? } else { self.types.clone() } {
-            let mut shape = Shape {
-                weight_type: name.trim().to_owned(),
-                experts: None,
-                m: 1,
-                n: 1,
-                k: 0,
-                form: Default::default(),
-            };
-            let known = shape.resolve(&session.description.types)?;
+            let known = WeightType::find(name.trim(), &session.description.types)?;
             if spaces.iter().all(|space| space.weight_type != known.name) {
                 let (ms, ns) = (Vec::from_iter(self.m.iter()), &self.n.0);
                 let space =
