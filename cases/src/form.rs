@@ -149,7 +149,7 @@ impl Form {
 
     /// How many matmuls the result's columns come from, side by side.
     pub fn batches(&self) -> u64 {
-        self.bs.iter().chain(&self.nr).fold(1, |product, &factor| factor.saturating_mul(product))
+        self.bs[0].saturating_mul(self.bs[1]).saturating_mul(self.nr[0]).saturating_mul(self.nr[1])
     }
 
     /// The names and values of its parameters, in upstream's order.

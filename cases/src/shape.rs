@@ -30,6 +30,7 @@ pub struct Shape {
     pub m: u64,
     pub n: u64,
     pub k: u64,
+    #[serde(default, skip_serializing_if = "Form::is_plain")]
     pub form: Form,
 }
 

@@ -80,6 +80,13 @@ impl Kernel {
 pub trait Arguments {
     /// Fills `bytes` from the argument at `position`. The kernel has such a parameter, of that size.
     fn read(&self, position: usize, bytes: &mut [u8]);
+
+    /// An argument of 8 bytes. Each implementation gets its own copy of this, with the size a constant.
+    fn word(&self, position: usize) -> u64 {
+        let mut bytes = [0; 8];
+        self.read(position, &mut bytes);
+        u64::from_le_bytes(bytes)
+    }
 }
 
 /// Integers and pointers, of which a narrower parameter takes the low bytes.
@@ -107,13 +114,7 @@ impl Launch<'_> {
         bytes
     }
 
-    pub(crate) fn word(&self, position: usize) -> u64 {
-        let mut bytes = [0; 8];
-        self.arguments.read(position, &mut bytes);
-        u64::from_le_bytes(bytes)
-    }
-
     pub(crate) fn pointers(&self) -> impl Iterator<Item = u64> {
-        self.kernel.signature.pointers.iter().map(|&position| self.word(position))
+        self.kernel.signature.pointers.iter().map(|&position| self.arguments.word(position))
     }
 }

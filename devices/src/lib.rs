@@ -12,7 +12,7 @@ mod rig;
 
 pub use device::{DeviceOptions, Error, Properties, Room};
 pub use event::{Event, Furthest, Overrun};
-pub use gpu::{NO_SUCH_GPU, Vendor, compile_hip, fault_in_log, lock_path, survey};
+pub use gpu::{HIP_RUNTIME, NO_SUCH_GPU, Vendor, compile_hip, fault_in_log, lock_path, survey};
 pub use guards::{Guards, Owner, Size};
 pub use kernel::{Arguments, Kernel, Launch, Signature};
 pub use name::DeviceName;

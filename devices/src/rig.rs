@@ -207,7 +207,11 @@ impl Rig {
         let named = &state.scratch[..state.scratch.len().min(NAMED_SCRATCH)];
         // Where buffers overlap, as in a dry dispatch, a later one starts further on.
         let holding = |pointer: u64| named.iter().rposition(|bytes| bytes.start == pointer || bytes.contains(&pointer));
-        let scratch = launch.pointers().filter_map(holding).fold(0, |bits, scratch| bits | 1 << scratch);
+        let scratch = launch
+            .pointers()
+            .filter(|&pointer| pointer != 0)
+            .filter_map(holding)
+            .fold(0, |bits, scratch| bits | 1 << scratch);
         let threads = launch.block.iter().fold(1, |product: u32, &size| product.saturating_mul(size));
         (state.report)(Event::Launching { signature: launch.kernel.signature.clone(), threads, scratch });
         if matches!(state.setup.mode, Mode::Inventory) {

@@ -1,10 +1,11 @@
 //! Finds the libraries of a build in a folder.
 
 use std::collections::BTreeSet;
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use padgate_devices::{DeviceName, Profile, Vendor};
+use padgate_devices::{DeviceName, HIP_RUNTIME, Profile, Vendor};
 use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
 
@@ -189,8 +190,9 @@ impl Build {
     }
 
     /// The variables to set, or with `None` to remove, for the process that loads the build.
-    pub fn environment(&self) -> [(&'static str, Option<&'static str>); 5] {
-        [
+    pub fn environment(&self) -> Vec<(&'static str, Option<OsString>)> {
+        let hip = self.backend.needed.iter().find(|name| name.starts_with("libamdhip64"));
+        let settings = [
             // A captured graph would launch its kernels unseen.
             ("GGML_CUDA_DISABLE_GRAPHS", Some("1")),
             // Or an abort starts a debugger.
@@ -200,6 +202,8 @@ impl Build {
             ("GGML_CUDA_ENABLE_UNIFIED_MEMORY", None),
             // It renumbers the devices.
             ("GGML_CUDA_DEVICES", None),
-        ]
+        ];
+        let settings = settings.into_iter().map(|(name, value)| (name, value.map(OsString::from)));
+        settings.chain([(HIP_RUNTIME, hip.map(|name| self.backend.path.with_file_name(name).into()))]).collect()
     }
 }

@@ -21,6 +21,9 @@ const OTHER_ROUTES: [(&str, &str); 5] = [
 /// The tile width is the template argument after the type.
 const WIDTH: usize = 1;
 
+pub const POOL_NOT_TAKEN: &str =
+    "the pool was not taken over: kernels ran on scratch that padgate never saw. Was the build linked with -Bsymbolic?";
+
 pub struct Scratch {
     pub asked: u64,
     pub buffer: Buffer,
@@ -110,6 +113,7 @@ impl Launch {
 }
 
 impl Observation {
+    #[inline]
     pub fn add(&mut self, event: Event) {
         match event {
             Event::Tensor { name, asked, buffer } => self.tensors.push((name, asked, buffer)),
@@ -156,6 +160,11 @@ impl Observation {
 
     pub fn matmul(&self) -> Option<&Launch> {
         self.launches.iter().find(|launch| launch.is_matmul())
+    }
+
+    /// Whether kernels that need scratch ran with none that the Rig gave out.
+    pub fn evades_pool(&self) -> bool {
+        self.scratch.is_empty() && self.launches.iter().any(|launch| launch.is_quantise() || launch.is_matmul())
     }
 
     pub fn multiplier(&self) -> Option<&Launch> {

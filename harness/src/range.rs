@@ -56,7 +56,7 @@ impl FromStr for Sizes {
 }
 
 /// Sorts inclusive ranges, and makes one of any that touch.
-pub fn join(ranges: &mut Vec<(u64, u64)>) {
+fn join(ranges: &mut Vec<(u64, u64)>) {
     ranges.sort_unstable();
     ranges.dedup_by(|next, kept| (next.0 <= kept.1 + 1).then(|| kept.1 = kept.1.max(next.1)).is_some());
 }

@@ -1,5 +1,6 @@
 //! The subject, as the supervisor names it and as a worker loads it.
 
+use std::ffi::OsString;
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
@@ -71,10 +72,10 @@ impl SubjectFiles {
     }
 
     /// The variables to set, or with `None` to remove, in a worker.
-    pub fn environment(&self) -> Vec<(&'static str, Option<&'static str>)> {
+    pub fn environment(&self) -> Vec<(&'static str, Option<OsString>)> {
         match self {
             Self::BuiltIn { .. } => Vec::new(),
-            Self::Ggml(build) => build.environment().into(),
+            Self::Ggml(build) => build.environment(),
         }
     }
 

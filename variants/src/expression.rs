@@ -43,10 +43,19 @@ impl Expression {
     }
 
     /// `None` on overflow or a division by zero.
+    #[inline]
     pub fn evaluate(&self, facts: &Facts) -> Option<i64> {
+        // Most operands are leaves, and a sweep evaluates tens of millions of them a second.
+        match self {
+            Self::Number(number) => Some(*number),
+            Self::Variable(index) => Some(VARIABLES[*index].1(facts)),
+            _ => self.combine(facts),
+        }
+    }
+
+    fn combine(&self, facts: &Facts) -> Option<i64> {
         let (operation, a, b) = match self {
-            Self::Number(number) => return Some(*number),
-            Self::Variable(index) => return Some(VARIABLES[*index].1(facts)),
+            Self::Number(_) | Self::Variable(_) => return self.evaluate(facts),
             Self::Jmax(limit) => return Some(facts.widest(limit.evaluate(facts)?)),
             Self::Binary(operation, operands) => {
                 (operation, operands[0].evaluate(facts)?, operands[1].evaluate(facts)?)

@@ -56,20 +56,29 @@ impl Variant {
     }
 
     /// The padding of `src1` and of `ids_dst` in bytes, not yet rounded to their steps.
+    #[inline]
     pub fn padding(&self, facts: &Facts) -> Result<[i64; 2], Error> {
-        let bytes = |key: &str, rule: &Expression, unit: i64, built: i64| {
-            let problem = match rule.evaluate(facts).and_then(|count| count.checked_mul(unit)) {
-                // A subject that asks for less than its data has a negative padding, and has to be seen to fault.
-                Some(bytes) if (built.min(0)..=MAX_PADDING).contains(&bytes) => return Ok(bytes),
-                Some(bytes) => format!("gives {bytes} bytes, outside the limit of 0 to {MAX_PADDING}"),
-                None => "overflows or divides by zero".to_owned(),
-            };
-            Err(Error(format!("variant '{}': {key} {problem} with J = {}", self.name, facts.tile.width)))
+        let bytes = [
+            self.src1_bytes.evaluate(facts),
+            self.ids_dst_entries.evaluate(facts).and_then(|count| count.checked_mul(4)),
+        ];
+        // A subject that asks for less than its data has a negative padding, and has to be seen to fault.
+        let checked =
+            |index: usize| bytes[index].filter(|bytes| (facts.built[index].min(0)..=MAX_PADDING).contains(bytes));
+        match [checked(0), checked(1)] {
+            [Some(src1), Some(ids_dst)] => Ok([src1, ids_dst]),
+            [None, _] => Err(self.refuse("src1_bytes", bytes[0], facts)),
+            _ => Err(self.refuse("ids_dst_entries", bytes[1], facts)),
+        }
+    }
+
+    #[cold]
+    fn refuse(&self, key: &str, bytes: Option<i64>, facts: &Facts) -> Error {
+        let problem = match bytes {
+            Some(bytes) => format!("gives {bytes} bytes, outside the limit of 0 to {MAX_PADDING}"),
+            None => "overflows or divides by zero".to_owned(),
         };
-        Ok([
-            bytes("src1_bytes", &self.src1_bytes, 1, facts.built[0])?,
-            bytes("ids_dst_entries", &self.ids_dst_entries, 4, facts.built[1])?,
-        ])
+        Error(format!("variant '{}': {key} {problem} with J = {}", self.name, facts.tile.width))
     }
 
     /// Whether the rule depends on [`Facts::configured`], which costs a search of the subject.

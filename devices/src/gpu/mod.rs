@@ -20,7 +20,7 @@ pub use hiprtc::compile as compile_hip;
 use padgate_allocators::{Arena, Buffer};
 use pages::DevicePages;
 pub use turn::lock_path;
-pub use vendor::{Vendor, fault_in_log};
+pub use vendor::{HIP_RUNTIME, Vendor, fault_in_log};
 
 use crate::device::{Device, Trace};
 use crate::{Error, Event, Kernel, Launch, Properties, Room};
@@ -139,7 +139,7 @@ impl Device for Gpu {
             Some(forward) => self.alone(|driver| driver.check("launch", forward()))?,
             None => {
                 let function = self.function(launch.kernel)?;
-                let mut arguments: [_; MAX_ARGUMENTS] = std::array::from_fn(|position| launch.word(position));
+                let mut arguments: [_; MAX_ARGUMENTS] = std::array::from_fn(|position| launch.arguments.word(position));
                 self.alone(|driver| {
                     driver.launch(function, launch.grid, launch.block, launch.shared_bytes, &mut arguments)
                 })?;

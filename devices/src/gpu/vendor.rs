@@ -16,11 +16,20 @@ pub enum Vendor {
     Hip,
 }
 
+/// In a worker, where the subject would have its own `libamdhip64`. Memory from one runtime is of no use to another.
+pub const HIP_RUNTIME: &str = "PADGATE_HIP_RUNTIME";
+
 /// Loads a ROCm library, newest first, from the search path or else from where ROCm installs. It is never unloaded.
 pub(super) fn open_rocm(name: &str) -> Option<&'static Library> {
+    let own = std::env::var_os(HIP_RUNTIME).map(PathBuf::from).filter(|_| name == Vendor::Hip.library());
+    let names = match own.as_ref().and_then(|path| path.file_name()) {
+        Some(exact) => vec![exact.to_owned()],
+        None => [".7", ".6", ""].map(|version| format!("{name}{version}").into()).into(),
+    };
     let roots = std::env::var_os("ROCM_PATH").map(PathBuf::from).into_iter().chain(["/opt/rocm".into()]);
     let folders = std::iter::once(PathBuf::new()).chain(roots.map(|root| root.join("lib")));
-    let mut paths = folders.flat_map(|folder| [".7", ".6", ""].map(|version| folder.join(format!("{name}{version}"))));
+    let mut paths =
+        own.into_iter().chain(folders.flat_map(|folder| names.iter().map(move |name: &OsString| folder.join(name))));
     // SAFETY: the user named this GPU, and the process is one that may die.
     paths.find_map(|path| unsafe { Library::new(path.as_os_str()) }.ok()).map(|library| &*Box::leak(library.into()))
 }

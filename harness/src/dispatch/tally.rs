@@ -1,6 +1,6 @@
 //! Compares each variant's padding with the predicted reach, shape by shape.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::ops::ControlFlow;
 
 use padgate_cases::{Shape, SubjectError};
@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::catalogue::{Entry, cost};
 use super::walk::{Dispatched, Pattern, Position, Space, Walker};
 use crate::probe::{fewest_columns, fix_up_reach, matmul_reach};
-use crate::{range, rules};
+use crate::rules;
 
 /// How many of the smallest short shapes are kept, to be run under guards.
 const CANDIDATES: usize = 32;
@@ -53,25 +53,32 @@ pub struct Count {
     /// The smallest short shapes, smallest first.
     pub candidates: Vec<Shape>,
     pub types: BTreeSet<String>,
-    /// For each `n_used`, with 0 for dense, the first and last `n` of each run of short shapes.
-    pub tokens: BTreeMap<u64, Vec<(u64, u64)>>,
+    /// Each run of short shapes: its `n_used`, with 0 for dense, and its first and last `n`.
+    pub tokens: Vec<(u64, u64, u64)>,
 }
 
 impl Count {
-    fn add_short(&mut self, shape: &Shape, shortfall: i64, ceiling: u64) {
-        if self.short == 0 {
-            self.types.insert(shape.weight_type.clone());
-        }
+    #[inline]
+    fn add_short(&mut self, shape: &Shape, shortfall: i64) {
         (self.short, self.worst_bytes) = (self.short + 1, self.worst_bytes.max(shortfall));
-        let runs = self.tokens.entry(shape.experts.map_or(0, |experts| experts.n_used)).or_default();
-        match runs.last_mut() {
-            Some((_, last)) if *last + 1 == shape.n => *last = shape.n,
-            _ => runs.push((shape.n, shape.n)),
+        let n_used = shape.experts.map_or(0, |experts| experts.n_used);
+        match self.tokens.last_mut() {
+            Some((own, _, last)) if *own == n_used && *last + 1 == shape.n => *last = shape.n,
+            _ => self.begin_run(shape, n_used),
         }
-        if cost(shape) < ceiling && cost(shape) < self.ceiling() {
-            self.candidates.insert(self.candidates.partition_point(|own| cost(own) <= cost(shape)), shape.clone());
-            self.candidates.truncate(CANDIDATES);
-        }
+    }
+
+    #[cold]
+    fn begin_run(&mut self, shape: &Shape, n_used: u64) {
+        self.types.insert(shape.weight_type.clone());
+        self.tokens.push((n_used, shape.n, shape.n));
+    }
+
+    /// Gives the new ceiling.
+    fn add_candidate(&mut self, shape: &Shape) -> u64 {
+        self.candidates.insert(self.candidates.partition_point(|own| cost(own) <= cost(shape)), shape.clone());
+        self.candidates.truncate(CANDIDATES);
+        self.ceiling()
     }
 
     /// A shape that costs this much or more is not among the smallest.
@@ -86,11 +93,11 @@ impl Count {
         self.candidates.extend(other.candidates);
         self.candidates.sort_by_key(cost);
         self.candidates.truncate(CANDIDATES);
-        for (n_used, more) in other.tokens {
-            let runs = self.tokens.entry(n_used).or_default();
-            runs.extend(more);
-            range::join(runs);
-        }
+        self.tokens.extend(other.tokens);
+        self.tokens.sort_unstable();
+        self.tokens.dedup_by(|next, kept| {
+            (next.0 == kept.0 && next.1 <= kept.2 + 1).then(|| kept.2 = kept.2.max(next.2)).is_some()
+        });
     }
 }
 
@@ -134,7 +141,7 @@ pub struct TallyRequest {
 /// Tallies up to the first shape whose pattern has not been measured, and gives that shape too.
 pub fn tally(walker: &Walker, request: &TallyRequest) -> Result<(Tally, Option<(Position, Entry)>), SubjectError> {
     let mut tally = Tally { counts: vec![Default::default(); request.variants.len()], ..Tally::default() };
-    let (mut current, mut unknown) = (None, None);
+    let (mut current, mut unknown, mut ceilings) = (None, None, request.ceilings.clone());
     let rerouted =
         walker.walk(&request.space, request.start, |Dispatched { position, shape, seen, pattern, is_new }| {
             if is_new {
@@ -160,14 +167,17 @@ pub fn tally(walker: &Walker, request: &TallyRequest) -> Result<(Tally, Option<(
                 );
             }
             let reaches = Buffer::ALL.map(|buffer| Some(model[buffer as usize]?.reach(buffer, shape, pattern.tile)));
-            let facts = rules::facts(shape, pattern.tile, &request.configured, built);
-            for ((variant, counts), ceilings) in request.variants.iter().zip(&mut tally.counts).zip(&request.ceilings) {
+            let (facts, cost) = (rules::facts(shape, pattern.tile, &request.configured, built), cost(shape));
+            for ((variant, counts), ceilings) in request.variants.iter().zip(&mut tally.counts).zip(&mut ceilings) {
                 let paddings = rules::padding(variant, &facts).map_err(|cause| format!("case {shape}: {cause}"))?;
                 for index in 0..Buffer::ALL.len() {
                     let Some(reach) = reaches[index] else { continue };
                     counts[index].shapes += 1;
                     if paddings[index] < reach {
-                        counts[index].add_short(shape, reach - paddings[index], ceilings[index]);
+                        counts[index].add_short(shape, reach - paddings[index]);
+                        if cost < ceilings[index] {
+                            ceilings[index] = ceilings[index].min(counts[index].add_candidate(shape));
+                        }
                     }
                 }
             }

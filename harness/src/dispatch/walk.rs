@@ -54,6 +54,7 @@ thread_local! {
 }
 
 /// Gives the event back if it is for the supervisor.
+#[inline]
 pub fn capture(event: Event) -> Option<Event> {
     CAPTURED.with_borrow_mut(|captured| {
         match captured {

@@ -7,6 +7,7 @@ use padgate_results::{MMQ, Outcome, Paddings, Run};
 use super::runner::{Halt, Runner};
 use super::{Gate, fault};
 use crate::attempt::Attempt;
+use crate::observation::POOL_NOT_TAKEN;
 use crate::probe::{FILLS, Probe, ample_bytes};
 use crate::rules;
 
@@ -37,9 +38,7 @@ pub fn route(runner: &mut Runner) -> Result<(), Halt> {
     }
     let Attempt { mut row, observation, .. } = runner.attempt(layouts[0], Mode::Dry);
     match observation.route() {
-        Some(MMQ) if observation.scratch.is_empty() => {
-            return Err(anyhow!("the pool was not taken over: mul_mat_q ran on scratch that padgate never saw. Was the build linked with -Bsymbolic?").into());
-        }
+        _ if observation.evades_pool() => return Err(anyhow!(POOL_NOT_TAKEN).into()),
         Some(MMQ) => {}
         Some(route) => row.set_outcome(Outcome::Rerouted, format_args!("routed to {route}, not MMQ")),
         None if row.outcome == Outcome::Clean => {

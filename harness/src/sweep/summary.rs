@@ -29,16 +29,18 @@ pub struct Row {
 
 /// The short shapes, a line for each run of `n_used` with the same tokens.
 pub fn ranges(count: &Count, most_runs: usize) -> Vec<String> {
-    let ops = Vec::from_iter(&count.tokens);
-    let line = |group: &[(&u64, &Vec<(u64, u64)>)]| {
-        let (&(&first, runs), last) = (&group[0], *group[group.len() - 1].0);
+    let of_op =
+        |runs: &[(u64, u64, u64)]| (runs[0].0, Vec::from_iter(runs.iter().map(|&(_, first, last)| (first, last))));
+    let ops = Vec::from_iter(count.tokens.chunk_by(|a, b| a.0 == b.0).map(of_op));
+    let line = |group: &[(u64, Vec<(u64, u64)>)]| {
+        let (&(first, ref runs), last) = (&group[0], group[group.len() - 1].0);
         let op = if first == 0 { "dense".to_owned() } else { format!("n_used {}", range::text(&[(first, last)])) };
         let rest = runs
             .get(most_runs..)
             .and_then(|rest| Some(format!(" and {} more ranges up to {}", rest.len(), rest.last()?.1)));
         format!("{op}: n {}{}", range::text(&runs[..runs.len().min(most_runs)]), rest.unwrap_or_default())
     };
-    ops.chunk_by(|a, b| *a.0 > 0 && a.0 + 1 == *b.0 && a.1 == b.1).map(line).collect()
+    ops.chunk_by(|a, b| a.0 > 0 && a.0 + 1 == b.0 && a.1 == b.1).map(line).collect()
 }
 
 pub fn text(rows: &[(Row, &Count)]) -> String {

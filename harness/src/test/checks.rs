@@ -10,7 +10,7 @@ use serde::Serialize;
 use strum::{Display, VariantArray};
 
 use crate::attempt::{Attempt, Bench};
-use crate::observation::Observation;
+use crate::observation::{Observation, POOL_NOT_TAKEN};
 use crate::probe::{self, FILLS};
 use crate::search;
 use crate::supervisor::Worker;
@@ -110,7 +110,9 @@ impl Test<'_> {
     fn attempt(&mut self, layout: Layout, mode: Mode) -> Checked<Attempt> {
         let attempt = self.bench.attempt(self.worker, self.case, layout, mode, self.row.nmse.is_none());
         let (Attempt { row, .. }, own) = (&attempt, &mut self.row);
-        if row.outcome == Outcome::NotRun {
+        if attempt.observation.evades_pool() {
+            return Err(POOL_NOT_TAKEN.to_owned());
+        } else if row.outcome == Outcome::NotRun {
             return Err(row.detail.clone());
         } else if row.outcome != Outcome::Fault {
             // A GPU's runtime does not say when it calls a library.

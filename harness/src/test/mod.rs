@@ -12,6 +12,7 @@ use padgate_results::Exit;
 use regex::Regex;
 
 use crate::attempt::Bench;
+use crate::observation::POOL_NOT_TAKEN;
 use crate::options::{Destination, Target, choice};
 use crate::output;
 use crate::selection::Selection;
@@ -141,6 +142,7 @@ pub fn command(options: &Options) -> Result<Exit> {
     let tested = session.in_parallel(&cases, |worker, case| {
         progress.set_message(case.to_string());
         let tested = checks::test(&bench, worker, case);
+        ensure!(tested.0.reason != POOL_NOT_TAKEN, POOL_NOT_TAKEN);
         progress.inc(1);
         Ok(tested)
     })?;

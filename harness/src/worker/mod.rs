@@ -107,7 +107,11 @@ impl Server {
             .build_global()
             .map_err(|error| anyhow!(error))?;
 
-        let report = move |event| capture(event).into_iter().for_each(|event| pipe.send(&Message::Event(event)));
+        let report = move |event| {
+            if let Some(event) = capture(event) {
+                pipe.send(&Message::Event(event));
+            }
+        };
         let rig = Rig::open(options, report).with_context(|| format!("cannot use {}", options.device))?;
         Ok(Self { subject: assignment.subject.load(&rig)?, rig, prepared: None })
     }
