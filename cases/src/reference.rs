@@ -28,7 +28,8 @@ impl Inputs {
         if fusion == Fusion::Ffn { self.product(2, picks, &result) } else { result }
     }
 
-    /// Multiplies one set of weights by rows of `activations`, each of which serves the same number of adjacent columns.
+    /// Multiplies one set of weights by rows of `activations`, each of which serves the same number of adjacent
+    /// columns.
     fn product(&self, set: u32, picks: &[u32], activations: &[f32]) -> Vec<f32> {
         let [m, k] = self.shape.rows_and_depth(set).map(|size| size as usize);
         let columns_per_row = picks.len() * k / activations.len();

@@ -13,7 +13,8 @@ pub enum Owner {
 }
 
 impl Owner {
-    /// The alignment that it keeps when every buffer is guarded. Tensors need ggml's, and scratch that of a vector load.
+    /// The alignment that it keeps when every buffer is guarded. Tensors need ggml's, and scratch that of a vector
+    /// load.
     pub fn step(self) -> u64 {
         if matches!(self, Self::Tensor(_)) { 128 } else { 16 }
     }

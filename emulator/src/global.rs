@@ -47,7 +47,8 @@ pub struct Access {
 #[derive(Default)]
 #[repr(C, align(64))]
 pub(crate) struct Located {
-    /// Invariant: each, with the `size` bytes from it, lies in a region, or in a table if `write` is false. An inactive lane repeats an active one's.
+    /// Invariant: each, with the `size` bytes from it, lies in a region, or in a table if `write` is false. An inactive
+    /// lane repeats an active one's.
     addresses: [u64; LANES],
     size: u32,
     write: bool,

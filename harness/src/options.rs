@@ -29,7 +29,8 @@ pub struct Target {
     /// Run the built-in kernels from this PTX, to try a change to their source
     #[arg(long, value_name = "FILE", conflicts_with = "ggml")]
     pub ptx: Option<PathBuf>,
-    /// Where to run, such as emu:sm_80, cuda:0, hip:0 or cpu. A GPU is used only when named [default: the oldest that can be emulated]
+    /// Where to run, such as emu:sm_80, cuda:0, hip:0 or cpu. A GPU is used only when named [default: the oldest that
+    /// can be emulated]
     #[arg(long, value_name = "D")]
     pub device: Option<DeviceName>,
     /// The emulated GPU's number of SMs

@@ -39,7 +39,8 @@ pub(crate) fn by_name<'de, D: Deserializer<'de>, T: FromStr>(cell: D) -> Result<
 
 /// Gives each row of `text` to `take`, and says where it is if that refuses it.
 ///
-/// Blank rows and rows that start with `# ` are skipped; a name may well start with `#`. The header must have the `required` columns.
+/// Blank rows and rows that start with `# ` are skipped; a name may well start with `#`. The header must have the
+/// `required` columns.
 pub(crate) fn read<T: DeserializeOwned>(
     path: &Path,
     text: &str,

@@ -58,7 +58,8 @@ calls! {
     name: cuDeviceGetName | hipDeviceGetName (*mut c_char, c_int, c_int);
     uuid: cuDeviceGetUuid_v2 | hipDeviceGetUuid (*mut [u8; 16], c_int);
     memory: cuMemGetInfo_v2 | hipMemGetInfo (*mut u64, *mut u64);
-    granularity: cuMemGetAllocationGranularity | hipMemGetAllocationGranularity (*mut u64, *const CUmemAllocationProp, c_int);
+    granularity: cuMemGetAllocationGranularity | hipMemGetAllocationGranularity
+        (*mut u64, *const CUmemAllocationProp, c_int);
     reserve: cuMemAddressReserve | hipMemAddressReserve (*mut u64, u64, u64, u64, u64);
     free_addresses: cuMemAddressFree | hipMemAddressFree (u64, u64);
     create: cuMemCreate | hipMemCreate (*mut u64, u64, *const CUmemAllocationProp, u64);
@@ -71,6 +72,7 @@ calls! {
     fill: cuMemsetD8_v2 | hipMemsetD8 (u64, u8, u64);
     load_module: cuModuleLoadData | hipModuleLoadData (*mut Handle, *const u8);
     function: cuModuleGetFunction | hipModuleGetFunction (*mut Handle, Handle, *const c_char);
-    launch: cuLaunchKernel | hipModuleLaunchKernel (Handle, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, Handle, *mut *mut u64, Handle);
+    launch: cuLaunchKernel | hipModuleLaunchKernel
+        (Handle, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, c_uint, Handle, *mut *mut u64, Handle);
     synchronise: cuCtxSynchronize | hipDeviceSynchronize ();
 }

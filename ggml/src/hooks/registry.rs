@@ -48,7 +48,8 @@ pub fn hooks() -> Vec<Hook> {
 pub fn emulated_hooks() -> Vec<Hook> {
     hooks! {
         "__cudaRegisterFatBinary" => register_container,
-        // The emulator takes a variable's value from the PTX. A host that changes one calls a function that has no hook.
+        // The emulator takes a variable's value from the PTX. A host that changes one calls a function that has no
+        // hook.
         "__cudaRegisterFatBinaryEnd" | "__cudaUnregisterFatBinary" | "__cudaRegisterVar" => super::device::accept,
     }
 }

@@ -56,7 +56,8 @@ impl Gate<'_> {
             most += 2;
         }
         let notice = format!(
-            "This faults the GPU on purpose: {usual} times for the controls, once more for each padding that is short, and at most {most} times.\n"
+            "This faults the GPU on purpose: {usual} times for the controls, once more for each padding that is \
+             short, and at most {most} times.\n"
         );
         if self.session.is_emulated() { Ok(()) } else { output::print(notice) }
     }

@@ -60,7 +60,8 @@ struct Trial<'a, 'b> {
     variants: Vec<[i64; 2]>,
     /// The padding that `--control` gives each buffer.
     controls: Padding,
-    /// The size of each scratch buffer that no rule pads. One that faults becomes ample, so that the rest can be judged.
+    /// The size of each scratch buffer that no rule pads. One that faults becomes ample, so that the rest can be
+    /// judged.
     sizes: Vec<Size>,
     least_clean: HashMap<(Buffer, Layout), i64>,
     /// For each buffer, the layouts with the one that reaches furthest first.

@@ -74,7 +74,8 @@ pub fn command(options: &Options) -> Result<Exit> {
     output::print(session.heading())?;
     if !session.is_emulated() {
         output::print(
-            "This faults the GPU on purpose: about twice for each kernel that it measures, and for each short variant.\n",
+            "This faults the GPU on purpose: about twice for each kernel that it measures, and for each short \
+             variant.\n",
         )?;
     }
 
@@ -117,7 +118,8 @@ pub fn command(options: &Options) -> Result<Exit> {
     let shapes = compared + rerouted + unmeasured;
     let rate = shapes as f64 / dispatching.as_secs_f64().max(1e-9);
     output::print(format_args!(
-        "{} shapes: {} on MMQ, {} rerouted, {} not measured. {} kernels were measured; each worker dispatched {} shapes a second",
+        "{} shapes: {} on MMQ, {} rerouted, {} not measured. {} kernels were measured; \
+         each worker dispatched {} shapes a second",
         grouped(shapes),
         grouped(compared),
         grouped(rerouted),

@@ -4,7 +4,8 @@ use crate::common::{SMALL, cells, gate, reproduce, sweep};
 fn a_sweep_counts_the_short_shapes_and_confirms_the_smallest() {
     let swept = sweep("--type Q8_0 --m 128 --n 1-40 --n-used 1,2 --variant as-built --variant tile-blocks")
         .exits(1, "n_used 1-2: n 1-16");
-    // J * B falls short of T - B at J = 8 and 16, and for a dense shape only if its last tile has fewer than 3 or 2 columns.
+    // J * B falls short of T - B at J = 8 and 16, and for a dense shape only if its last tile has fewer than 3 or 2
+    // columns.
     let counts = swept.columns("sweep.tsv", "shapes short worst_bytes");
     assert_eq!(counts, ["160 0 0", "120 0 0", "160 50 240", "120 120 92"]);
     let short = &swept.rows("sweep.tsv")[2];
