@@ -34,6 +34,8 @@ pub enum Event {
     Launched { warp_instructions: u64, furthest: Vec<Furthest> },
     /// The subject handed work to a library whose kernels it does not carry.
     Library { name: String },
+    /// The emulator saw an access that is misaligned, or outside every buffer and guard. The run stops next.
+    BadAccess,
     /// A GPU reported an illegal access. Its process can do no more.
     Faulted,
     /// The run cannot go on, for another cause.

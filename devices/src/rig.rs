@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use padgate_allocators::Buffer;
+use padgate_emulator::Stop;
 use serde::{Deserialize, Serialize};
 
 use crate::device::{Device, Trace};
@@ -220,8 +221,11 @@ impl Rig {
         if state.setup.mode.is_dry() {
             return Ok(());
         }
-        let trace = state.device.launch(launch, state.setup.host_threads)?;
-        state.report_trace(trace);
+        let trace = state.device.launch(launch, state.setup.host_threads);
+        if let Err(Error::Stopped { stop: Stop::OutOfBounds { .. } | Stop::Misaligned { .. }, .. }) = trace {
+            (state.report)(Event::BadAccess);
+        }
+        state.report_trace(trace?);
         Ok(())
     }
 }

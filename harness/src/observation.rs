@@ -50,6 +50,7 @@ pub struct Observation {
     pub scratch: Vec<Scratch>,
     pub launches: Vec<Launch>,
     pub library: Option<String>,
+    pub bad_access: bool,
     pub warp_instructions: u64,
 }
 
@@ -145,6 +146,7 @@ impl Observation {
             Event::Siblings { kernels } => {
                 self.launches.last_mut().into_iter().for_each(|launch| launch.siblings = kernels.clone())
             }
+            Event::BadAccess => self.bad_access = true,
             Event::Library { name } => self.library = Some(name),
             Event::Waiting { .. } | Event::Faulted | Event::Stopped { .. } => {}
         }

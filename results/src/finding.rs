@@ -17,6 +17,8 @@ pub enum Kind {
     WrongResult,
     /// An access between a buffer and its guard, where alignment leaves room.
     Slack,
+    /// An access that no guard could catch: misaligned, or outside every buffer, table and shared array.
+    BadAccess,
 }
 
 /// A row of `findings.tsv`.

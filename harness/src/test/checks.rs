@@ -113,6 +113,9 @@ impl Test<'_> {
         if attempt.observation.evades_pool() {
             return Err(POOL_NOT_TAKEN.to_owned());
         } else if row.outcome == Outcome::NotRun {
+            if attempt.observation.bad_access {
+                self.add(Kind::BadAccess, UNKNOWN_BUFFER, &row.kernel, row.detail.clone(), None);
+            }
             return Err(row.detail.clone());
         } else if row.outcome != Outcome::Fault {
             // A GPU's runtime does not say when it calls a library.

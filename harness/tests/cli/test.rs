@@ -38,6 +38,8 @@ fn an_access_one_byte_out_is_found_on_either_side_of_a_tensor() {
         (0, "ld.u8 %word, [%at+1792];", Some("fault weights read 65")),
         (0, "ld.u8 %word, [%at+-1];", Some("slack weights read -1")),
         (0, "ld.u8 %word, [%at+-9000];", Some("fault weights read ")),
+        (0, "ld.u32 %word, [%at+2];", Some("bad-access unknown  ")),
+        (0, "mov.u64 %at, 64; ld.u8 %word, [%at];", Some("bad-access unknown  ")),
         (4, "st.u8 [%at+192], 0;", Some("slack dst write 1")),
     ] {
         let tested = test(&format!("--case {DENSE} --ptx {}", planted(&folder, argument, code).display()));
