@@ -16,6 +16,7 @@ pub use form::{Form, Fusion, Glu, Storage};
 pub use inputs::Inputs;
 pub use model::model_shapes;
 pub use ops::op_cases;
+pub use parse::OPS;
 pub use reference::{Accuracy, COLUMN_LIMIT, Limits};
 pub use routing::{Layout, Routing};
 pub use shape::{Case, Experts, Shape};

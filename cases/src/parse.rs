@@ -8,7 +8,8 @@ use strum::VariantNames;
 use crate::text::{alternatives, excerpt, is_plain_name};
 use crate::{Case, Error, Experts, Form, Fusion, Glu, Shape, refuse, suite};
 
-const OPS: [&str; 4] = ["MUL_MAT", "MUL_MAT_ID", "MUL_MAT_GLU", "MOE_FFN"];
+/// Each op, as [`Shape::op`] names it.
+pub const OPS: [&str; 4] = ["MUL_MAT", "MUL_MAT_ID", "MUL_MAT_GLU", "MOE_FFN"];
 
 /// Parameters of upstream's fused test that are accepted only with these values.
 const UNFUSED: [(&str, &str); 5] =

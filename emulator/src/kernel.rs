@@ -31,7 +31,6 @@ pub struct Kernel {
     pub(crate) slots: Slots,
     pub(crate) layout: Layout,
     max_threads: Option<u32>,
-    unknown: Vec<String>,
 }
 
 impl Kernel {
@@ -52,10 +51,9 @@ impl Kernel {
                 + usize::from(votes(range.end - 1));
         }
 
-        let (mut segments, mut unknown) = (Vec::new(), Vec::new());
+        let mut segments = Vec::new();
         let mut decode = |statement: &Statement, how: &dyn Fn(&mut Decoder) -> Option<Op>| {
             how(&mut Decoder::new(statement, &mut slots, &symbols, unit)).unwrap_or_else(|| {
-                unknown.push(statement.mnemonic.to_owned());
                 let stop = Stop::UnknownInstruction(statement.mnemonic.to_owned());
                 Box::new(move |_| Err(Box::new(stop.clone())))
             })
@@ -91,9 +89,8 @@ impl Kernel {
             }
         }
         segments.push(Segment { ops: Vec::new(), end: End::Exit, collective: false, instructions: 0 });
-        unknown.sort_unstable();
-        unknown.dedup();
-        Ok(Self { segments, slots, layout, max_threads: entry.max_threads, unknown })
+
+        Ok(Self { segments, slots, layout, max_threads: entry.max_threads })
     }
 
     /// The size of each argument, in bytes.
@@ -108,10 +105,5 @@ impl Kernel {
     /// The most threads in a block that the kernel was compiled for, if it says.
     pub fn max_threads(&self) -> Option<u32> {
         self.max_threads
-    }
-
-    /// The instructions that would stop a launch if it reached them.
-    pub fn unknown_instructions(&self) -> &[String] {
-        &self.unknown
     }
 }

@@ -6,7 +6,7 @@ mod print;
 use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueEnum};
 use padgate_cases::text::{alternatives, excerpt};
-use padgate_cases::{Case, Routing};
+use padgate_cases::{Case, OPS, Routing};
 use padgate_devices::{DeviceName, Vendor};
 use padgate_results::Exit;
 use regex::Regex;
@@ -17,8 +17,6 @@ use crate::options::{Destination, Target, choice};
 use crate::output;
 use crate::selection::Selection;
 use crate::session::Session;
-
-const OPS: [&str; 4] = ["MUL_MAT", "MUL_MAT_ID", "MUL_MAT_GLU", "MOE_FFN"];
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum Output {
