@@ -43,6 +43,8 @@ pub struct Form {
     pub o: u64,
     pub src_overlap: bool,
     pub weights: bool,
+    /// The weights are in a compute buffer, where ggml leaves their padding for the op to clear.
+    pub compute: bool,
     pub ids_offset: bool,
     /// Some picks are -1, which gives a column of zeros.
     pub skip: bool,
@@ -53,7 +55,7 @@ pub struct Form {
 impl Default for Form {
     fn default() -> Self {
         let (type_b, [bs, nr]) = ("f32".to_owned(), [[1; 2]; 2]);
-        let ([k_v, m_v, pad, offset_a], [src_overlap, weights, ids_offset, skip, dup]) = ([0; 4], [false; 5]);
+        let ([k_v, m_v, pad, offset_a], [src_overlap, weights, compute, ids_offset, skip, dup]) = ([0; 4], [false; 6]);
         Self {
             fusion: None,
             type_b,
@@ -67,6 +69,7 @@ impl Default for Form {
             o: 1,
             src_overlap,
             weights,
+            compute,
             ids_offset,
             skip,
             dup,
@@ -126,19 +129,19 @@ impl Storage {
             <= self.base_bytes
     }
 
-    /// Copies whole rows into an image of the base, from row number `first` on.
-    pub fn scatter(&self, image: &mut [u8], first: u64, bytes: &[u8]) {
-        let ([_, rows, matrices, _], block_bytes) = (self.sizes, self.block[1] as usize);
-        for (row, bytes) in (first..).zip(bytes.chunks(self.blocks_in_row() as usize * block_bytes)) {
-            let [_, by_row, by_matrix, by_sample] = self.strides;
+    /// Where in the base each stretch of `bytes` goes. They are whole rows, from row number `first` on.
+    pub fn stretches<'a>(&'a self, first: u64, bytes: &'a [u8]) -> impl Iterator<Item = (u64, &'a [u8])> {
+        let ([_, rows, matrices, _], [by_block, by_row, by_matrix, by_sample]) = (self.sizes, self.strides);
+        let row_bytes = (self.blocks_in_row() * self.block[1]) as usize;
+        let run = if self.is_view() { row_bytes } else { bytes.len() };
+        let stretch = if by_block == self.block[1] { run } else { self.block[1] as usize };
+        (first..).zip(bytes.chunks(run)).flat_map(move |(row, bytes)| {
             let start = self.offset
                 + row % rows * by_row
                 + row / rows % matrices * by_matrix
                 + row / rows / matrices * by_sample;
-            for (index, block) in (0..).zip(bytes.chunks(block_bytes)) {
-                image[(start + index * self.strides[0]) as usize..][..block_bytes].copy_from_slice(block);
-            }
-        }
+            (0..).map(move |index| start + index * by_block).zip(bytes.chunks(stretch))
+        })
     }
 }
 
@@ -164,6 +167,7 @@ impl Form {
             ("pad", self.pad),
             ("offset_a", self.offset_a),
             ("weights", self.weights.into()),
+            ("compute", self.compute.into()),
             ("ids_offset", self.ids_offset.into()),
             ("skip", self.skip.into()),
             ("dup", self.dup.into()),
@@ -193,6 +197,8 @@ impl Form {
             refuse!("k_v or m_v is below the size that it holds");
         } else if [moved > 0, self.src_overlap, k_v + m_v > 0].iter().filter(|&&is_set| is_set).count() > 1 {
             refuse!("only one of per, src_overlap and a view can be given");
+        } else if self.weights && self.compute {
+            refuse!("only one of weights and compute can be given");
         } else if pad + offset_a > 0 && k_v + m_v == 0 {
             refuse!("pad and offset_a need k_v or m_v");
         }

@@ -56,7 +56,7 @@ pub struct Inputs {
 }
 
 impl Inputs {
-    /// The blocks that all weights of one type and seed are made of. Some types take seconds to quantise.
+    /// The blocks that all weights of one type and seed are made of.
     pub fn palette(seed: u64, codec: &dyn Codec) -> Vec<u8> {
         let mut random = Random::new(seed, Stream::Palette);
         // Amplitudes differ, so that a scale taken from the wrong block or sub-block shows.

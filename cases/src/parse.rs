@@ -135,6 +135,7 @@ impl Parameters {
             }
             _ => refuse!("unknown op '{}'; {}", excerpt(op.trim()), alternatives(op, OPS)),
         };
+        form.compute = self.flag("compute")?;
         if self.0.contains_key("type_b") {
             form.type_b = self.type_name("type_b")?.to_lowercase();
         }

@@ -13,6 +13,9 @@ const SLICE_VALUES: usize = 1 << 17;
 /// The limit on [`Accuracy::column`], as a multiple of the limit on NMSE. A lost column has an error of about 1.
 pub const COLUMN_LIMIT: f64 = 10.0;
 
+/// The byte that `dst` starts full of. As a float it is a NaN that no arithmetic gives of itself.
+pub const UNWRITTEN: u8 = 0xff;
+
 impl Inputs {
     /// The values of each column of the result, from dequantised weights and exact activations.
     pub fn reference(&self, picks: &[u32]) -> Vec<f32> {
@@ -75,6 +78,8 @@ pub struct Accuracy {
     /// Over the worst column.
     pub column: f64,
     pub worst_column: usize,
+    /// How many values the op left as they were, and the row and column of the first.
+    pub unwritten: Option<[usize; 3]>,
 }
 
 #[derive(Clone, Copy)]
@@ -111,12 +116,20 @@ impl Accuracy {
                 worst = (error, column);
             }
         }
-        Self { nmse: relative(sum), column: relative(worst.0 * (reference.len() / m) as f64), worst_column: worst.1 }
+        let is_unwritten = |value: &f32| value.to_ne_bytes() == [UNWRITTEN; 4];
+        let first = sum.is_infinite().then(|| result.iter().position(is_unwritten)).flatten();
+        Self {
+            nmse: relative(sum),
+            column: relative(worst.0 * (reference.len() / m) as f64),
+            worst_column: worst.1,
+            unwritten: first
+                .map(|first| [result.iter().filter(|value| is_unwritten(value)).count(), first % m, first / m]),
+        }
     }
 
     /// Why the result is wrong, if it is.
     pub fn objection(&self, limits: Limits) -> Option<String> {
-        let Self { nmse, column, worst_column } = *self;
+        let Self { nmse, column, worst_column, .. } = *self;
         let (limit, column_limit) = (limits.nmse(), limits.nmse() * COLUMN_LIMIT);
         if nmse == f64::MAX {
             Some(format!("column {worst_column} holds a NaN or an infinity, or was never written"))

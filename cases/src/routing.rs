@@ -18,6 +18,8 @@ pub enum Routing {
     #[default]
     Worst,
     Uniform,
+    /// Upstream calls this invalid input.
+    Repeated,
 }
 
 /// One way to fill in the picks.
@@ -34,6 +36,8 @@ pub enum Layout {
     Spilled,
     /// Each token picks at random.
     Uniform,
+    /// The same, but each token's first two picks are both the first expert.
+    Repeated,
 }
 
 impl Routing {
@@ -41,7 +45,8 @@ impl Routing {
     pub fn layouts(self, shape: &Shape) -> &'static [Layout] {
         match (shape.experts, self) {
             (None, _) => &[Layout::Dense],
-            (Some(_), Self::Uniform) => &[Layout::Uniform],
+            (Some(experts), Self::Repeated) if experts.n_used > 1 => &[Layout::Repeated],
+            (Some(_), Self::Uniform | Self::Repeated) => &[Layout::Uniform],
             (Some(experts), Self::Worst) if experts.n_used == experts.n_mats => &[Layout::Packed],
             (Some(_), Self::Worst) => &[Layout::Spilled, Layout::Packed],
         }
@@ -61,10 +66,13 @@ impl Layout {
         let (mut order, mut random): (Vec<_>, _) = ((0..n_mats as u32).collect(), Random::new(seed, Stream::Picks));
         let mut picks = Vec::with_capacity(shape.columns() as usize);
         for _ in 0..shape.n {
-            if self == Self::Uniform {
+            if matches!(self, Self::Uniform | Self::Repeated) {
                 (0..n_used).for_each(|slot| order.swap(slot, slot + random.below(n_mats - slot)));
             }
             picks.extend_from_slice(&order[..n_used]);
+        }
+        if self == Self::Repeated {
+            picks.chunks_mut(n_used).for_each(|token| token.iter_mut().take(2).for_each(|pick| *pick = 0));
         }
         if let (Self::Spilled, Some(last)) = (self, picks.last_mut()) {
             *last += 1;
@@ -80,7 +88,7 @@ impl Layout {
         let rows = match self {
             Self::Dense | Self::Packed => shape.n,
             Self::Spilled => 1,
-            Self::Uniform => {
+            Self::Uniform | Self::Repeated => {
                 let picks = self.picks(shape, seed);
                 let last = picks.iter().max();
                 picks.iter().filter(|&pick| Some(pick) == last).count() as u64

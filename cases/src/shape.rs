@@ -12,7 +12,8 @@ const MAX_N: u64 = 1 << 16;
 const MAX_EXPERTS: u64 = 1 << 12;
 /// Of activations, and of results.
 const MAX_VALUES: u64 = 1 << 28;
-const MAX_WEIGHTS: u64 = 1 << 34;
+/// Of weights, and of the tensor that activations are a view of. Only the parts that are used take memory.
+const MAX_SPARSE_VALUES: u64 = 1 << 34;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Experts {
@@ -114,11 +115,12 @@ impl Shape {
         self.form.check(self)?;
         // Views and overlaps make tensors larger than their values.
         let (m, k) = (self.m.max(self.form.m_v), self.k.max(self.form.k_v));
-        let overlap = self.form.batches() * m * u64::from(self.form.src_overlap);
+        let rows = self.columns().max(self.form.batches() * m * u64::from(self.form.src_overlap));
         let totals = [
-            ("weights (n_mats * m * k)", self.matrices() * m * k, MAX_WEIGHTS),
-            ("activations (n * n_used * k)", self.columns().max(overlap) * k, MAX_VALUES),
-            ("results (n * n_used * m)", self.columns() * m, MAX_VALUES),
+            ("weights (n_mats * m * k)", self.matrices() * m * k, MAX_SPARSE_VALUES),
+            ("activations (n * n_used * k)", rows * self.k, MAX_VALUES),
+            ("values around the activations (n * k_v)", rows * k, MAX_SPARSE_VALUES),
+            ("results (n * n_used * m)", self.columns() * self.m, MAX_VALUES),
         ];
         match totals.into_iter().find(|(_, total, limit)| total > limit) {
             Some((name, total, limit)) => refuse!("{} {name} are over the limit of {}", grouped(total), grouped(limit)),

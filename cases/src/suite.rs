@@ -11,8 +11,13 @@ pub const MAX_CASES: usize = 100_000;
 /// The suite that only a subject can list.
 pub const TILES: &str = "tiles";
 const MAX_FILE_BYTES: u64 = 16 << 20;
-const SHIPPED: [(&str, &str); 2] =
-    [("smoke", include_str!("../suites/smoke.tsv")), ("published", include_str!("../suites/published.tsv"))];
+/// The suite with offsets past 32 bits.
+pub const HUGE: &str = "huge";
+const SHIPPED: [(&str, &str); 3] = [
+    ("smoke", include_str!("../suites/smoke.tsv")),
+    ("published", include_str!("../suites/published.tsv")),
+    (HUGE, include_str!("../suites/huge.txt")),
+];
 /// The columns of a table that describe a case, and the parameter that each gives. Any others are ignored.
 const COLUMNS: [(&str, &str); 7] =
     [("type", "type_a"), ("n_mats", "n_mats"), ("n_used", "n_used"), ("b", "b"), ("m", "m"), ("n", "n"), ("k", "k")];

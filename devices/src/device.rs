@@ -1,17 +1,17 @@
 //! What the Rig needs of a device.
 
 use padgate_allocators::{AllocationError, Buffer};
-use padgate_emulator::{Access, Stop};
+use padgate_emulator::{Access, Scrutiny, Stop};
 use serde::{Deserialize, Serialize};
 
-use crate::{DeviceName, Event, Launch};
+use crate::{DeviceName, Event, Flaw, Launch};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(transparent)]
     Allocation(#[from] AllocationError),
     #[error("{kernel}: {stop}")]
-    Stopped { kernel: String, stop: Stop },
+    Stopped { kernel: String, stop: Stop, flaw: Option<Box<Flaw>> },
     #[error("a copy of {bytes} bytes at {address:#x} lies outside every buffer")]
     Copy { address: u64, bytes: u64 },
     #[error("the GPU reported an illegal memory access")]
@@ -63,8 +63,9 @@ impl From<DeviceName> for DeviceOptions {
 #[derive(Default)]
 pub(crate) struct Trace {
     pub warp_instructions: u64,
-    /// The start of each buffer that was touched, and its nearest and furthest access.
-    pub touched: Vec<(u64, [Access; 2])>,
+    /// The start of each buffer that was touched, its nearest and furthest access, and whether any was a write.
+    pub touched: Vec<(u64, [Access; 2], bool)>,
+    pub flaws: Vec<Flaw>,
 }
 
 /// Every call has finished its work on the device when it returns.
@@ -85,5 +86,5 @@ pub(crate) trait Device: Send {
     fn write(&mut self, address: u64, bytes: &[u8]) -> Result<(), Error>;
     fn read(&mut self, address: u64, bytes: &mut [u8]) -> Result<(), Error>;
     fn fill(&mut self, address: u64, bytes: u64, value: u8) -> Result<(), Error>;
-    fn launch(&mut self, launch: &Launch, host_threads: usize) -> Result<Trace, Error>;
+    fn launch(&mut self, launch: &Launch, host_threads: usize, scrutiny: Scrutiny) -> Result<Trace, Error>;
 }

@@ -1,12 +1,13 @@
 //! The emulator, or a subject's own CPU code, as a device over `mprotect` guards.
 
 use std::collections::HashMap;
+use std::sync::atomic::Ordering;
 
 use padgate_allocators::{Arena, Buffer, HostPages, Pages};
-use padgate_emulator::{Regions, Stop};
+use padgate_emulator::{Regions, Scrutiny, Stop, Stopped};
 
 use crate::device::{Device, Trace};
-use crate::{DeviceName, DeviceOptions, Error, Launch, Profile, Properties};
+use crate::{DEFAULT_SHARED_BYTES, DeviceName, DeviceOptions, Error, Flaw, Launch, Profile, Properties};
 
 pub(crate) struct Emulated {
     properties: Properties,
@@ -79,24 +80,31 @@ impl Device for Emulated {
         self.bytes(address, bytes).map(|target| target.fill(value))
     }
 
-    fn launch(&mut self, launch: &Launch, host_threads: usize) -> Result<Trace, Error> {
+    fn launch(&mut self, launch: &Launch, host_threads: usize, scrutiny: Scrutiny) -> Result<Trace, Error> {
         if !self.properties.emulated {
             return match launch.forward.map(|forward| forward()) {
                 Some(0) => Ok(Trace::default()),
                 _ => Err(Error::Other("the CPU backend failed to compute".to_owned())),
             };
         }
-        let signature = &launch.kernel.signature;
-        let stopped = |stop| Error::Stopped { kernel: signature.name.clone(), stop };
+        let (signature, module) = (&launch.kernel.signature, (launch.kernel.ptx)()?);
+        let stopped = |stopped: Stopped, shared_bytes| Error::Stopped {
+            kernel: signature.name.clone(),
+            flaw: Flaw::of_stop(&stopped, &module, shared_bytes).map(Box::new),
+            stop: stopped.stop,
+        };
         if !self.decoded.contains_key(&signature.mangled) {
-            let kernel = (launch.kernel.ptx)()?.kernel(&signature.mangled).map_err(stopped)?;
+            let kernel = module.kernel(&signature.mangled).map_err(|stop| stopped(stop.into(), 0))?;
             self.decoded.insert(signature.mangled.clone(), kernel);
         }
         let kernel = &self.decoded[&signature.mangled];
-        let (wanted, limit) =
-            (kernel.static_shared_bytes().saturating_add(launch.shared_bytes), self.properties.shared_bytes);
+        let (own, allowed) = (kernel.static_shared_bytes(), launch.kernel.allowed_shared_bytes.load(Ordering::Relaxed));
+        let wanted = own.saturating_add(launch.shared_bytes);
+        let limit = own.saturating_add(allowed).max(DEFAULT_SHARED_BYTES).min(self.properties.shared_bytes);
         if wanted > limit {
-            return Err(stopped(Stop::InvalidLaunch(format!("{wanted} bytes of shared memory exceed {limit}"))));
+            let stop =
+                Stop::InvalidLaunch(format!("{wanted} bytes of shared memory exceed the {limit} that it is allowed"));
+            return Err(stopped(stop.into(), wanted));
         }
         let arguments: Vec<_> =
             kernel.parameter_sizes().enumerate().map(|(index, size)| launch.argument(index, size)).collect();
@@ -105,14 +113,15 @@ impl Device for Emulated {
         #[allow(unsafe_code)]
         // SAFETY: the arena's reservations hold guards and buffers, and a slice of a buffer would borrow `self`.
         let regions = unsafe { Regions::new(reserved) };
-        let launch = padgate_emulator::Launch { grid, block, dynamic_shared_bytes, arguments: &arguments };
-        let trace = kernel.launch(&launch, &regions, host_threads).map_err(stopped)?;
-        let touched = self.arena.buffers().zip(trace.nearest.into_iter().zip(trace.furthest));
+        let launch = padgate_emulator::Launch { grid, block, dynamic_shared_bytes, arguments: &arguments, scrutiny };
+        let trace = kernel.launch(&launch, &regions, host_threads).map_err(|own| stopped(own, wanted))?;
+        let touched = self.arena.buffers().enumerate().filter_map(|(index, buffer)| {
+            Some((buffer.bytes.start, [trace.nearest[index]?, trace.furthest[index]?], trace.written[index]))
+        });
         Ok(Trace {
             warp_instructions: trace.warp_instructions,
-            touched: touched
-                .filter_map(|(buffer, (nearest, furthest))| Some((buffer.bytes.start, [nearest?, furthest?])))
-                .collect(),
+            touched: touched.collect(),
+            flaws: trace.hazards.iter().map(|hazard| Flaw::of_hazard(hazard, &module)).collect(),
         })
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use padgate_allocators::Buffer;
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Owner, Signature};
+use crate::{Error, Flaw, Owner, Signature};
 
 /// Scratch buffers are numbered from 0 in the order in which the subject asks its pool for them.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -34,8 +34,8 @@ pub enum Event {
     Launched { warp_instructions: u64, furthest: Vec<Furthest> },
     /// The subject handed work to a library whose kernels it does not carry.
     Library { name: String },
-    /// The emulator saw an access that is misaligned, or outside every buffer and guard. The run stops next.
-    BadAccess,
+    /// Of the last launch, unless an input changed. Any but that, a race or a missed barrier stops the run next.
+    Flaw(Box<Flaw>),
     /// A GPU reported an illegal access. Its process can do no more.
     Faulted,
     /// The run cannot go on, for another cause.

@@ -47,9 +47,43 @@ pub struct Guards {
     pub measure: bool,
     /// Whether to report [`crate::Event::Overrun`].
     pub check: bool,
+    pub watch: Watch,
+    pub poison: Poison,
+}
+
+/// Which kinds of [`crate::Flaw`] to look for, besides those that stop a run.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Watch {
+    pub races: bool,
+    pub barriers: bool,
+    pub inputs: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Memory {
+    Buffer(Owner),
+    /// Shared and local memory, which only the emulator can fill.
+    OnChip,
+}
+
+/// Where the bytes that nothing has set are all ones, which is NaN in every floating-point type.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Poison {
+    #[default]
+    Nowhere,
+    Only(Memory),
+    Everywhere,
 }
 
 impl Guards {
+    pub(crate) fn poison_in(&self, memory: Memory) -> Option<u8> {
+        [Poison::Everywhere, Poison::Only(memory)].contains(&self.poison).then_some(u8::MAX)
+    }
+
+    pub(crate) fn fill_of(&self, owner: Owner) -> u8 {
+        self.poison_in(Memory::Buffer(owner)).unwrap_or(self.fill)
+    }
+
     pub(crate) fn size(&self, owner: Owner, asked: u64, granularity: u64) -> u64 {
         match self.sizes.iter().find(|(own, _)| *own == owner).map_or(self.rest, |(_, size)| *size) {
             Size::Asked => round_up(asked, 4),

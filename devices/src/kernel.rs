@@ -1,11 +1,15 @@
 //! Kernels and their launches, as a subject hands them to the Rig.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
 
 use cpp_demangle::{DemangleOptions, Symbol};
 use serde::{Deserialize, Serialize};
 
 use crate::{Error, Module};
+
+/// The shared memory that a block may have without asking.
+pub const DEFAULT_SHARED_BYTES: u32 = 48 << 10;
 
 /// What a kernel's mangled name says.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -63,9 +67,19 @@ pub struct Kernel {
     pub ptx: Box<dyn Fn() -> Result<Arc<Module>, Error> + Send + Sync>,
     /// The source that holds it, for a device that takes no PTX.
     pub source: Option<Box<dyn Fn() -> String + Send + Sync>>,
+    /// The dynamic shared memory that the subject has asked to be allowed, past what any kernel may have.
+    pub allowed_shared_bytes: AtomicU32,
 }
 
 impl Kernel {
+    pub fn new(
+        signature: Signature,
+        ptx: impl Fn() -> Result<Arc<Module>, Error> + Send + Sync + 'static,
+        source: Option<Box<dyn Fn() -> String + Send + Sync>>,
+    ) -> Self {
+        Self { signature: Arc::new(signature), ptx: Box::new(ptx), source, allowed_shared_bytes: AtomicU32::new(0) }
+    }
+
     /// A kernel with no PTX has none.
     pub(crate) fn siblings(&self) -> Vec<(Signature, Option<u32>)> {
         let Ok(module) = (self.ptx)() else { return Vec::new() };

@@ -1,18 +1,15 @@
 //! The one way in which a subject reaches a device.
 
-use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use padgate_allocators::Buffer;
-use padgate_emulator::Stop;
 use serde::{Deserialize, Serialize};
 
-use crate::device::{Device, Trace};
+use crate::device::Device;
 use crate::emulated::Emulated;
 use crate::gpu::Gpu;
-use crate::guards::{ALIGNMENT, aligned};
-use crate::{DeviceName, DeviceOptions, Error, Event, Furthest, Guards, Launch, Overrun, Owner, Profile, Properties};
+use crate::ledger::Ledger;
+use crate::{DeviceName, DeviceOptions, Error, Event, Guards, Launch, Owner, Profile, Properties};
 
 /// What lies behind a scratch buffer in a `stock` run of a subject with no pool of its own, as if inside a pool.
 const STOCK_SLACK: u64 = 2 << 20;
@@ -31,7 +28,7 @@ pub enum Mode {
 }
 
 impl Mode {
-    fn guards(&self) -> Option<&Guards> {
+    pub(crate) fn guards(&self) -> Option<&Guards> {
         if let Self::Guarded(guards) = self { Some(guards) } else { None }
     }
 
@@ -46,23 +43,10 @@ pub struct Setup {
     pub host_threads: usize,
 }
 
-struct State {
-    device: Box<dyn Device>,
-    setup: Setup,
-    report: Box<dyn FnMut(Event) + Send>,
-    /// The addresses of each scratch buffer since [`Rig::begin`].
-    scratch: Vec<Range<u64>>,
-    /// Each live buffer of a run that is not dry, with the size that was asked for.
-    live: Vec<(Owner, u64, Range<u64>)>,
-    tensors: usize,
-    /// The memory that all the scratch buffers of a dry dispatch overlap in.
-    slab: Range<u64>,
-}
-
 /// A handle to one device. Clones share it.
 #[derive(Clone)]
 pub struct Rig {
-    state: Arc<Mutex<State>>,
+    ledger: Arc<Mutex<Ledger>>,
     name: DeviceName,
     properties: Arc<Properties>,
     /// Whether the run is dry, and whether it is stock. A sweep asks millions of times, so this takes no lock.
@@ -83,26 +67,17 @@ impl Rig {
             DeviceName::Gpu(vendor, _) => Box::new(Gpu::open(vendor, options.room, &mut report)?),
         };
         let properties = Arc::new(device.properties().clone());
-        let setup = Setup { mode: Mode::Dry, host_threads: 1 };
-        let state = State {
-            device,
-            setup,
-            report: Box::new(report),
-            scratch: Vec::new(),
-            live: Vec::new(),
-            tensors: 0,
-            slab: 0..0,
-        };
+        let ledger = Ledger::new(device, Box::new(report));
         Ok(Self {
-            state: Arc::new(Mutex::new(state)),
+            ledger: Arc::new(Mutex::new(ledger)),
             name,
             properties,
             flags: Arc::new([true, false].map(AtomicBool::new)),
         })
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    fn ledger(&self) -> MutexGuard<'_, Ledger> {
+        self.ledger.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub fn properties(&self) -> &Properties {
@@ -123,12 +98,12 @@ impl Rig {
 
     /// Whether the process should end, to give back what the device holds on to.
     pub fn is_spent(&self) -> bool {
-        self.state().device.is_spent()
+        self.ledger().device.is_spent()
     }
 
     /// Starts the next dry dispatch, keeping the tensors of the last.
     pub fn renumber_scratch(&self) {
-        self.state().scratch.clear();
+        self.ledger().scratch.clear();
     }
 
     /// Reports an error that cannot be returned, because C code is in the way, and ends the process.
@@ -141,71 +116,91 @@ impl Rig {
 
     /// Starts a run. Every buffer of the last one is gone.
     pub fn begin(&self, setup: Setup) -> Result<(), Error> {
-        let state = &mut *self.state();
+        let ledger = &mut *self.ledger();
         self.flags[0].store(setup.mode.is_dry(), Ordering::Relaxed);
         self.flags[1].store(matches!(setup.mode, Mode::Stock), Ordering::Relaxed);
-        (state.setup, state.scratch, state.slab) = (setup, Vec::new(), 0..0);
-        (state.live, state.tensors) = (Vec::new(), 0);
-        state.device.clear()?;
-        state.device.wait_for_room(&mut state.report)
+        ledger.begin(setup)
     }
 
     pub fn report(&self, event: Event) {
-        (self.state().report)(event);
+        (self.ledger().report)(event);
     }
 
     /// Whether tensors need guards even where the subject's own runtime could allocate them.
     pub fn guards_tensors(&self) -> bool {
-        matches!(&self.state().setup.mode, Mode::Guarded(guards) if guards.check)
+        matches!(&self.ledger().setup.mode, Mode::Guarded(guards) if guards.check)
     }
 
     pub fn allocate_tensor(&self, name: &str, asked: u64) -> Result<u64, Error> {
-        let state = &mut *self.state();
-        let buffer = state.allocate(Owner::Tensor(state.tensors), asked, 0)?;
+        let ledger = &mut *self.ledger();
+        let buffer = ledger.allocate(Owner::Tensor(ledger.tensors.len()), asked, 0)?;
         let start = buffer.bytes.start;
-        state.tensors += 1;
-        (state.report)(Event::Tensor { name: name.to_owned(), asked, buffer });
+        ledger.tensors.push(name.to_owned());
+        (ledger.report)(Event::Tensor { name: name.to_owned(), asked, buffer });
         Ok(start)
     }
 
     pub fn free_tensor(&self, start: u64) -> Result<(), Error> {
-        self.state().free(start)
+        self.ledger().free(start)
     }
 
     /// Stands in for the subject's pool.
     pub fn allocate_scratch(&self, asked: u64) -> Result<u64, Error> {
-        let state = &mut *self.state();
+        let ledger = &mut *self.ledger();
         let buffer = if self.is_dry() {
-            state.overlapping(asked)?
+            ledger.overlapping(asked)?
         } else {
-            state.allocate(Owner::Scratch(state.scratch.len()), asked, STOCK_SLACK)?
+            ledger.allocate(Owner::Scratch(ledger.scratch.len()), asked, STOCK_SLACK)?
         };
         let start = buffer.bytes.start;
-        state.scratch.push(buffer.bytes.clone());
-        (state.report)(Event::Scratch { asked, buffer });
+        ledger.scratch.push(buffer.bytes.clone());
+        (ledger.report)(Event::Scratch { asked, buffer });
         Ok(start)
     }
 
     pub fn free_scratch(&self, start: u64) -> Result<(), Error> {
-        if self.is_dry() { Ok(()) } else { self.state().free(start) }
+        if self.is_dry() { Ok(()) } else { self.ledger().free(start) }
     }
 
     pub fn write(&self, address: u64, bytes: &[u8]) -> Result<(), Error> {
-        self.state().device.write(address, bytes)
+        self.ledger().writing(address).write(address, bytes)
     }
 
     pub fn read(&self, address: u64, bytes: &mut [u8]) -> Result<(), Error> {
-        self.state().device.read(address, bytes)
+        self.ledger().device.read(address, bytes)
     }
 
     pub fn fill(&self, address: u64, bytes: u64, value: u8) -> Result<(), Error> {
-        if self.is_dry() { Ok(()) } else { self.state().device.fill(address, bytes, value) }
+        if self.is_dry() { Ok(()) } else { self.ledger().writing(address).fill(address, bytes, value) }
+    }
+
+    /// Says that nothing has set these bytes of a tensor, so that they take poison.
+    pub fn leave_unset(&self, address: u64, bytes: u64) -> Result<(), Error> {
+        self.ledger().leave_unset(address, bytes)
+    }
+
+    /// Runs an op whose inputs are in place.
+    pub fn compute<T>(&self, op: impl FnOnce() -> T) -> T {
+        self.ledger().forget_writes();
+        op()
+    }
+
+    /// Whether the input at this address is to be compared with what it was. The emulator knows of every write.
+    pub fn doubts(&self, address: u64) -> bool {
+        let ledger = self.ledger();
+        ledger.setup.mode.guards().is_some_and(|guards| guards.watch.inputs)
+            && (!self.is_emulated() || ledger.was_written(address))
+    }
+
+    /// Reports a flaw unless these bytes are still at this address.
+    pub fn compare(&self, address: u64, bytes: &[u8]) -> Result<(), Error> {
+        self.ledger().compare(address, bytes)
     }
 
     /// Runs a kernel to its end.
     pub fn launch(&self, launch: &Launch) -> Result<(), Error> {
-        let state = &mut *self.state();
-        let named = &state.scratch[..state.scratch.len().min(NAMED_SCRATCH)];
+        let ledger = &mut *self.ledger();
+        let named = &ledger.scratch[..ledger.scratch.len().min(NAMED_SCRATCH)];
         // Where buffers overlap, as in a dry dispatch, a later one starts further on.
         let holding = |pointer: u64| named.iter().rposition(|bytes| bytes.start == pointer || bytes.contains(&pointer));
         let scratch = launch
@@ -214,111 +209,13 @@ impl Rig {
             .filter_map(holding)
             .fold(0, |bits, scratch| bits | 1 << scratch);
         let threads = launch.block.iter().fold(1, |product: u32, &size| product.saturating_mul(size));
-        (state.report)(Event::Launching { signature: launch.kernel.signature.clone(), threads, scratch });
-        if matches!(state.setup.mode, Mode::Inventory) {
-            (state.report)(Event::Siblings { kernels: launch.kernel.siblings() });
+        (ledger.report)(Event::Launching { signature: launch.kernel.signature.clone(), threads, scratch });
+        if matches!(ledger.setup.mode, Mode::Inventory) {
+            (ledger.report)(Event::Siblings { kernels: launch.kernel.siblings() });
         }
-        if state.setup.mode.is_dry() {
+        if ledger.setup.mode.is_dry() {
             return Ok(());
         }
-        let trace = state.device.launch(launch, state.setup.host_threads);
-        if let Err(Error::Stopped { stop: Stop::OutOfBounds { .. } | Stop::Misaligned { .. }, .. }) = trace {
-            (state.report)(Event::BadAccess);
-        }
-        state.report_trace(trace?);
-        Ok(())
+        ledger.launch(launch)
     }
-}
-
-impl State {
-    /// With no guards to place, the buffer gets `slack`.
-    fn allocate(&mut self, owner: Owner, asked: u64, slack: u64) -> Result<Buffer, Error> {
-        let (guards, granularity) =
-            (self.setup.mode.guards(), self.device.properties().granularity.unwrap_or(ALIGNMENT));
-        let size = guards.map_or(aligned(asked.saturating_add(slack)), |guards| guards.size(owner, asked, granularity));
-        let buffer = self.device.allocate(size)?;
-        // A tensor's own bytes are left alone, since most of the weights may never be touched.
-        let kept = if matches!(owner, Owner::Tensor(_)) { asked } else { 0 };
-        if let Some(guards) = guards.filter(|guards| guards.check || kept == 0) {
-            self.device.fill(buffer.bytes.start + kept, size - kept, guards.fill)?;
-        }
-        self.live.push((owner, asked, buffer.bytes.clone()));
-        Ok(buffer)
-    }
-
-    fn free(&mut self, start: u64) -> Result<(), Error> {
-        let found = self.live.iter().position(|(.., bytes)| bytes.start == start).map(|index| self.live.remove(index));
-        if let Some(((owner, asked, bytes), guards)) = found.zip(self.setup.mode.guards()) {
-            // The bytes from `offset` on, up to the last that differs from the fill.
-            let mut changed = |offset: u64| {
-                let mut contents = vec![0; bytes.end.saturating_sub(start + offset) as usize];
-                if !contents.is_empty() {
-                    self.device.read(start + offset, &mut contents)?;
-                }
-                let written = contents.iter().rposition(|&byte| byte != guards.fill).map_or(0, |last| last + 1);
-                Ok::<_, Error>((written, contents))
-            };
-            if let (Owner::Scratch(scratch), true) = (owner, guards.measure) {
-                let (written, contents) = changed(0)?;
-                let permutation = is_permutation(&contents[..written.next_multiple_of(4).min(contents.len())]);
-                (self.report)(Event::Measured { scratch, written: written as u64, permutation });
-            }
-            if guards.check
-                && let (written @ 1.., _) = changed(asked)?
-            {
-                (self.report)(Event::Overrun(Overrun { owner, bytes: written as i64, write: true, place: None }));
-            }
-        }
-        self.device.free(start)
-    }
-
-    fn report_trace(&mut self, trace: Trace) {
-        let mut all = Vec::new();
-        for (start, [nearest, furthest]) in trace.touched {
-            let Some(&(owner, asked, _)) = self.live.iter().find(|(.., bytes)| bytes.start == start) else { continue };
-            if let (Owner::Scratch(scratch), Some(end)) = (owner, furthest.edge.checked_sub(start)) {
-                all.push(Furthest {
-                    scratch,
-                    end,
-                    write: furthest.write,
-                    block: furthest.block,
-                    thread: furthest.thread,
-                });
-            }
-            let outside = [
-                (nearest, (nearest.edge as i64 - start as i64).min(0)),
-                (furthest, (furthest.edge as i64 - (start + asked) as i64).max(0)),
-            ];
-            for (access, bytes) in outside
-                .into_iter()
-                .filter(|(_, bytes)| *bytes != 0 && self.setup.mode.guards().is_some_and(|guards| guards.check))
-            {
-                (self.report)(Event::Overrun(Overrun {
-                    owner,
-                    bytes,
-                    write: access.write,
-                    place: Some((access.block, access.thread)),
-                }));
-            }
-        }
-        (self.report)(Event::Launched { warp_instructions: trace.warp_instructions, furthest: all });
-    }
-
-    /// A scratch buffer for a dry dispatch: real memory, in case the host code copies to it, at an address of its own.
-    fn overlapping(&mut self, asked: u64) -> Result<Buffer, Error> {
-        let offset = self.scratch.len() as u64 * ALIGNMENT;
-        let needed = aligned(asked.saturating_add(offset + 1));
-        if needed > self.slab.end - self.slab.start {
-            self.slab = self.device.allocate(needed.checked_next_power_of_two().unwrap_or(needed))?.bytes;
-        }
-        let bytes = self.slab.start + offset..self.slab.start + offset + asked;
-        Ok(Buffer { mapped: bytes.clone(), reserved: bytes.clone(), bytes })
-    }
-}
-
-fn is_permutation(bytes: &[u8]) -> bool {
-    let entries = bytes.as_chunks().0;
-    let mut seen = vec![false; entries.len()];
-    let mut is_new = |entry: u32| seen.get_mut(entry as usize).is_some_and(|seen| !std::mem::replace(seen, true));
-    !entries.is_empty() && entries.iter().all(|&entry| is_new(u32::from_le_bytes(entry)))
 }

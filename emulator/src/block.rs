@@ -1,13 +1,14 @@
 //! Runs blocks, a warp at a time from barrier to barrier.
 
 use crate::bank::Bank;
+use crate::barriers::Barriers;
 use crate::global::Global;
 use crate::kernel::{End, Kernel};
 use crate::lanes::{LANES, each};
+use crate::race::History;
 use crate::slots::Special;
-use crate::stop::Step;
 use crate::warp::{Slot, Warp};
-use crate::{Launch, Regions};
+use crate::{Hazard, Launch, Place, Regions, Site, Stop, Stopped};
 
 /// Lanes that are about to enter the same segment.
 #[derive(Clone, Copy)]
@@ -40,6 +41,10 @@ pub struct Runner<'a> {
     runnable: Vec<Path>,
     pub warp: Warp,
     pub instructions: u64,
+    barriers: Barriers,
+    /// The first of each kind.
+    pub race: Option<Hazard>,
+    pub missed_barrier: Option<Hazard>,
 }
 
 /// One coordinate of the item with this index, x varying fastest.
@@ -68,7 +73,7 @@ impl<'a> Runner<'a> {
             Parked { slots, local: Bank::local(kernel.layout.local_bytes), paths: Vec::new() }
         };
         let shared_bytes = kernel.layout.static_shared_bytes + launch.dynamic_shared_bytes;
-        let warp = Warp {
+        let mut warp = Warp {
             slots: Box::default(),
             active: 0,
             live: 0,
@@ -80,16 +85,27 @@ impl<'a> Runner<'a> {
             parameters: Bank::common("parameter", parameters.to_vec()),
             global: Global::new(regions, &kernel.layout.tables),
         };
+        warp.shared.history = launch.scrutiny.races.then(|| Box::new(History::new(shared_bytes as usize)));
         let parked = (0..launch.threads() as usize).step_by(LANES).map(park).collect();
-        Self { kernel, launch, parked, runnable: Vec::new(), warp, instructions: 0 }
+        Self {
+            kernel,
+            launch,
+            parked,
+            runnable: Vec::new(),
+            warp,
+            instructions: 0,
+            barriers: Barriers::default(),
+            race: None,
+            missed_barrier: None,
+        }
     }
 
-    pub fn run_block(&mut self, block: u64) -> Step {
-        self.warp.shared.clear();
+    pub fn run_block(&mut self, block: u64) -> Result<(), Stopped> {
+        self.warp.shared.fill(self.launch.scrutiny.fill);
         self.warp.global.block = block;
         for (index, parked) in self.parked.iter_mut().enumerate() {
             parked.slots[..self.kernel.slots.lasting as usize].fill(Slot::default());
-            parked.local.clear();
+            parked.local.fill(self.launch.scrutiny.fill);
             for (&special, &slot) in &self.kernel.slots.specials {
                 if let Special::Block(axis) = special {
                     parked.slots[slot as usize].0 = [coordinate(block, self.launch.grid, axis); LANES];
@@ -105,6 +121,13 @@ impl<'a> Runner<'a> {
                 self.swap(index);
             }
             self.warp.any_released = std::mem::take(&mut self.warp.any_arriving);
+            self.barriers.release();
+            if let Some((offset, parties)) = self.warp.shared.history.as_mut().and_then(|history| history.settle()) {
+                (self.race, self.warp.shared.history) = (Some(Hazard { block, offset: Some(offset), parties }), None);
+            }
+        }
+        if let Some(parties) = std::mem::take(&mut self.barriers).flaw.filter(|_| self.launch.scrutiny.barriers) {
+            self.missed_barrier.get_or_insert(Hazard { block, offset: None, parties });
         }
         Ok(())
     }
@@ -118,20 +141,27 @@ impl<'a> Runner<'a> {
     ///
     /// The earliest path goes first, so that paths meet again where branches join. One at a collective segment goes
     /// last, because its partners may be in code that nvcc placed further on.
-    fn run_to_barrier(&mut self, index: usize) -> Step {
-        let Self { kernel, warp, runnable, parked, instructions, .. } = self;
+    fn run_to_barrier(&mut self, index: usize) -> Result<(), Stopped> {
+        let Self { kernel, warp, runnable, parked, instructions, barriers, .. } = self;
         let waiting = &mut parked[index].paths;
         runnable.append(waiting);
         warp.live = runnable.iter().fold(0, |lanes, path| lanes | path.lanes);
-        warp.global.first_thread = (index * LANES) as u32;
+        let first_thread = (index * LANES) as u32;
+        warp.global.first_thread = first_thread;
+        warp.shared.history.iter_mut().for_each(|history| history.party.thread = first_thread);
         let order = |path: &Path| (kernel.segments[path.segment].collective, path.segment);
         while let Some(first) = (0..runnable.len()).min_by_key(|&index| order(&runnable[index])) {
             let Path { segment: mut current, lanes } = runnable.swap_remove(first);
             warp.active = lanes;
             loop {
                 let segment = &kernel.segments[current];
-                for op in &segment.ops {
-                    op(warp)?;
+                for (position, op) in segment.ops.iter().enumerate() {
+                    if let Err(stop) = op(warp) {
+                        return Err(stopped(*stop, warp, segment.sites[position]));
+                    }
+                }
+                if let Some(site) = segment.last_stretch {
+                    barriers.finish(first_thread + lanes.trailing_zeros(), site);
                 }
                 *instructions += segment.instructions;
                 current = match segment.end {
@@ -142,7 +172,10 @@ impl<'a> Runner<'a> {
                         join(runnable, target, warp.taken);
                         break join(runnable, current + 1, lanes & !warp.taken);
                     }
-                    End::Barrier => break join(waiting, current + 1, lanes),
+                    End::Barrier(site) => {
+                        site.into_iter().for_each(|site| barriers.wait(first_thread + lanes.trailing_zeros(), site));
+                        break join(waiting, current + 1, lanes);
+                    }
                     End::Exit => break warp.live &= !lanes,
                 };
                 if !runnable.is_empty() {
@@ -152,4 +185,13 @@ impl<'a> Runner<'a> {
         }
         Ok(())
     }
+}
+
+#[cold]
+fn stopped(stop: Stop, warp: &Warp, site: Site) -> Stopped {
+    let lane = match stop {
+        Stop::Misaligned { lane, .. } | Stop::OutOfBounds { lane, .. } => lane,
+        _ => warp.active.trailing_zeros(),
+    };
+    Stopped { stop, place: Some(Place { block: warp.global.block, thread: warp.global.first_thread + lane, site }) }
 }

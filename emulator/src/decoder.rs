@@ -1,12 +1,12 @@
 //! Takes one statement apart. An instruction is known only if its decoder used every modifier and operand.
 
-use crate::VectorUnit;
 use crate::lanes::{LANES, Literals, Value, ballot};
 use crate::simd::Op;
 use crate::slots::{Slots, Special};
 use crate::symbols::Symbols;
 use crate::syntax::{Operand, Statement};
 use crate::warp::{Register, split};
+use crate::{Site, VectorUnit};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
@@ -68,6 +68,7 @@ pub(crate) use op;
 
 pub struct Decoder<'a> {
     pub statement: &'a Statement<'a>,
+    pub site: Site,
     pub unit: VectorUnit,
     pub slots: &'a mut Slots,
     symbols: &'a Symbols<'a>,
@@ -76,9 +77,15 @@ pub struct Decoder<'a> {
 }
 
 impl<'a> Decoder<'a> {
-    pub fn new(statement: &'a Statement, slots: &'a mut Slots, symbols: &'a Symbols, unit: VectorUnit) -> Self {
+    pub fn new(
+        statement: &'a Statement,
+        site: Site,
+        slots: &'a mut Slots,
+        symbols: &'a Symbols,
+        unit: VectorUnit,
+    ) -> Self {
         let modifiers = statement.mnemonic.split('.').skip(1).collect();
-        Self { statement, unit, slots, symbols, modifiers, operands: statement.operands.iter() }
+        Self { statement, site, unit, slots, symbols, modifiers, operands: statement.operands.iter() }
     }
 
     pub fn is_used_up(&self) -> bool {

@@ -62,6 +62,7 @@ pub(crate) struct Global {
     writable: usize,
     pub furthest: Vec<Option<Access>>,
     pub nearest: Vec<Option<Access>>,
+    pub written: Vec<bool>,
     pub block: u64,
     pub first_thread: u32,
     /// From the last call of [`Global::locate`] that succeeded.
@@ -75,6 +76,7 @@ impl Global {
         Self {
             furthest: vec![None; all.len()],
             nearest: vec![None; all.len()],
+            written: vec![false; all.len()],
             regions: all,
             writable: regions.len(),
             block: 0,
@@ -105,6 +107,9 @@ impl Global {
         let [lowest, highest] = [least, greatest].map(|offset| origin.wrapping_add(offset.into()));
         match self.region(lowest, highest, size, write) {
             Some(region) if is_plain && lowest <= highest && !self.is_nearest(region, lowest) => {
+                if write {
+                    self.written[region] = true;
+                }
                 if self.is_furthest(region, highest, size) {
                     let from_end = each(|lane| {
                         u32::from(offsets[lane] == greatest && active >> lane & 1 == 1) * (LANES - lane) as u32
@@ -147,13 +152,14 @@ impl Global {
         for lane in members(active) {
             let address = addresses[lane];
             if !address.is_multiple_of(size.into()) {
-                return Err(Box::new(Stop::Misaligned { space: "global", address, size }));
+                return Err(Box::new(Stop::Misaligned { space: "global", address, size, lane: lane as u32 }));
             }
             let same = |known: &Region| known.start <= address && address.saturating_add(size.into()) <= known.end;
             if !self.regions[..self.writable].get(region).is_some_and(same) {
                 let found = self.region(address, address, size, write);
-                region = found.ok_or(Stop::OutOfBounds { space: "global", address, size })?;
+                region = found.ok_or(Stop::OutOfBounds { space: "global", address, size, lane: lane as u32 })?;
             }
+            self.written[region] |= write;
             if self.is_nearest(region, address) {
                 let (block, thread) = (self.block, self.first_thread + lane as u32);
                 self.nearest[region] = Some(Access { edge: address, write, block, thread });

@@ -6,7 +6,7 @@ use crate::simd::Op;
 use crate::slots::Slots;
 use crate::symbols::{self, Layout};
 use crate::syntax::{Entry, Statement};
-use crate::{Module, Stop, VectorUnit, instructions};
+use crate::{Module, Site, Stop, VectorUnit, instructions};
 
 /// What follows a segment. Targets are indexes of segments; one past the last means exit.
 #[derive(Clone, Copy)]
@@ -14,16 +14,39 @@ pub(crate) enum End {
     Jump(usize),
     /// The warp's `taken` lanes jump, and the others go on to the next segment.
     Branch(usize),
-    Barrier,
+    /// With its site, if all the block's threads have to wait at this very one.
+    Barrier(Option<Site>),
     Exit,
 }
 
 pub(crate) struct Segment {
     pub ops: Vec<Op>,
+    /// One for each op.
+    pub sites: Vec<Site>,
     pub end: End,
+    /// The site of its last store, if nothing but the exit follows the segment.
+    pub last_stretch: Option<Site>,
     /// Lanes exchange values here, so they wait at its start for others that may be on their way.
     pub collective: bool,
     pub instructions: u64,
+}
+
+impl Segment {
+    fn new(ops: Vec<(Op, Site)>, end: End) -> Self {
+        let (ops, sites) = ops.into_iter().unzip();
+        Self { ops, sites, end, last_stretch: None, collective: false, instructions: 0 }
+    }
+}
+
+/// Whether lanes that leave a segment this way exit with nothing more to do.
+fn exits(segments: &[Segment], mut end: End) -> bool {
+    for _ in segments {
+        match end {
+            End::Jump(target) if segments[target].ops.is_empty() => end = segments[target].end,
+            _ => break,
+        }
+    }
+    matches!(end, End::Exit)
 }
 
 pub struct Kernel {
@@ -53,16 +76,18 @@ impl Kernel {
 
         let mut segments = Vec::new();
         let mut decode = |statement: &Statement, how: &dyn Fn(&mut Decoder) -> Option<Op>| {
-            how(&mut Decoder::new(statement, &mut slots, &symbols, unit)).unwrap_or_else(|| {
+            let site = module.site(statement);
+            let op = how(&mut Decoder::new(statement, site, &mut slots, &symbols, unit)).unwrap_or_else(|| {
                 let stop = Stop::UnknownInstruction(statement.mnemonic.to_owned());
                 Box::new(move |_| Err(Box::new(stop.clone())))
-            })
+            });
+            (op, site)
         };
         for range in ranges {
             let (statements, next) = (&entry.statements[range.clone()], first_segment[range.end]);
             if skippable(range.start) {
                 let ops = vec![decode(&statements[0], &|decoder| instructions::branch(decoder, false))];
-                segments.push(Segment { ops, end: End::Branch(next), collective: false, instructions: 0 });
+                segments.push(Segment::new(ops, End::Branch(next)));
             }
             let (mut ops, mut end) = (Vec::new(), End::Jump(next));
             for statement in statements {
@@ -72,23 +97,35 @@ impl Kernel {
                         end = End::Branch(first_segment[target]);
                     }
                     Some(Control::Jump(target)) => end = End::Jump(first_segment[target]),
-                    Some(Control::Barrier) => end = End::Barrier,
+                    Some(Control::Barrier) => {
+                        end = End::Barrier((statement.mnemonic != "barrier.sync").then(|| module.site(statement)))
+                    }
                     Some(Control::Vote) => {
                         ops.push(decode(statement, &instructions::arrive));
-                        end = End::Barrier;
+                        end = End::Barrier(Some(module.site(statement)));
                     }
                     Some(Control::Exit) => end = End::Exit,
                     None => ops.push(decode(statement, &instructions::decode)),
                 }
             }
             let collective = statements.iter().any(instructions::is_collective);
-            segments.push(Segment { ops, end, collective, instructions: statements.len() as u64 });
+            let last_stretch = statements.iter().rfind(|own| own.opcode() == "st").map(|store| module.site(store));
+            segments.push(Segment {
+                last_stretch,
+                collective,
+                instructions: statements.len() as u64,
+                ..Segment::new(ops, end)
+            });
             if votes(range.end - 1) {
                 let ops = vec![decode(&entry.statements[range.end - 1], &instructions::depart)];
-                segments.push(Segment { ops, end: End::Jump(next), collective: false, instructions: 0 });
+                segments.push(Segment::new(ops, End::Jump(next)));
             }
         }
-        segments.push(Segment { ops: Vec::new(), end: End::Exit, collective: false, instructions: 0 });
+        segments.push(Segment::new(Vec::new(), End::Exit));
+        for index in 0..segments.len() {
+            segments[index].last_stretch =
+                segments[index].last_stretch.filter(|_| exits(&segments, segments[index].end));
+        }
 
         Ok(Self { segments, slots, layout, max_threads: entry.max_threads })
     }

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use crate::block::Runner;
-use crate::{Access, Kernel, Regions, Stop};
+use crate::{Access, Hazard, Kernel, Regions, Scrutiny, Stop, Stopped};
 
 const MAX_THREADS: u64 = 1024;
 const MAX_GRID: [u32; 3] = [i32::MAX as u32, 65535, 65535];
@@ -17,6 +17,7 @@ pub struct Launch<'a> {
     pub dynamic_shared_bytes: u32,
     /// The bytes of each argument.
     pub arguments: &'a [Vec<u8>],
+    pub scrutiny: Scrutiny,
 }
 
 fn volume(sizes: [u32; 3]) -> u64 {
@@ -37,11 +38,35 @@ pub struct Trace {
     pub furthest: Vec<Option<Access>>,
     /// And its access at the lowest address.
     pub nearest: Vec<Option<Access>>,
+    /// And whether it was written to.
+    pub written: Vec<bool>,
+    /// The first race and the first missed barrier, each in the lowest block that has one.
+    pub hazards: Vec<Hazard>,
+}
+
+impl Trace {
+    fn of(runners: &[Runner], regions: usize) -> Self {
+        let views = || runners.iter().map(|runner| &runner.warp.global);
+        let furthest = |region: usize| {
+            views().filter_map(|view| view.furthest[region]).max_by_key(|access| (access.edge, Reverse(access.block)))
+        };
+        let nearest = |region: usize| {
+            views().filter_map(|view| view.nearest[region]).min_by_key(|access| (access.edge, access.block))
+        };
+        let first = |kind: fn(&Runner) -> Option<Hazard>| runners.iter().filter_map(kind).min_by_key(|own| own.block);
+        Self {
+            warp_instructions: runners.iter().map(|runner| runner.instructions).sum(),
+            furthest: (0..regions).map(furthest).collect(),
+            nearest: (0..regions).map(nearest).collect(),
+            written: (0..regions).map(|region| views().any(|view| view.written[region])).collect(),
+            hazards: first(|runner| runner.race).into_iter().chain(first(|runner| runner.missed_barrier)).collect(),
+        }
+    }
 }
 
 impl Kernel {
     /// Runs the kernel on up to `host_threads` threads. An access to a guard raises SIGSEGV and does not return.
-    pub fn launch(&self, launch: &Launch, regions: &Regions, host_threads: usize) -> Result<Trace, Stop> {
+    pub fn launch(&self, launch: &Launch, regions: &Regions, host_threads: usize) -> Result<Trace, Stopped> {
         self.check(launch)?;
         let mut parameters = vec![0; self.layout.parameters.last().map_or(0, |last| last.end)];
         for (bytes, argument) in self.layout.parameters.iter().zip(launch.arguments) {
@@ -53,11 +78,11 @@ impl Kernel {
             loop {
                 let block = next.fetch_add(1, Ordering::Relaxed);
                 if block >= blocks {
-                    return Ok((runner.instructions, runner.warp.global));
+                    return Ok(runner);
                 }
-                if let Err(stop) = runner.run_block(block) {
+                if let Err(stopped) = runner.run_block(block) {
                     next.store(blocks, Ordering::Relaxed);
-                    return Err(*stop);
+                    return Err(stopped);
                 }
             }
         };
@@ -69,22 +94,13 @@ impl Kernel {
             let own = work();
             let joined =
                 helpers.into_iter().map(|helper| helper.join().unwrap_or_else(|p| std::panic::resume_unwind(p)));
-            joined.chain([own]).collect::<Result<Vec<_>, _>>()
-        })?;
-        let furthest = |region: usize| {
-            shares
-                .iter()
-                .filter_map(|(_, all)| all.furthest[region])
-                .max_by_key(|access| (access.edge, Reverse(access.block)))
-        };
-        let nearest = |region: usize| {
-            shares.iter().filter_map(|(_, all)| all.nearest[region]).min_by_key(|access| (access.edge, access.block))
-        };
-        Ok(Trace {
-            nearest: (0..regions.len()).map(nearest).collect(),
-            warp_instructions: shares.iter().map(|(instructions, _)| instructions).sum(),
-            furthest: (0..regions.len()).map(furthest).collect(),
-        })
+            Vec::from_iter(joined.chain([own]))
+        });
+        let stops = shares.iter().filter_map(|share| share.as_ref().err());
+        match stops.min_by_key(|stopped| stopped.place.map(|place| place.block)) {
+            Some(stopped) => Err(stopped.clone()),
+            None => Ok(Trace::of(&Vec::from_iter(shares.into_iter().flatten()), regions.len())),
+        }
     }
 
     /// Applies the limits that every CUDA device has.
@@ -98,7 +114,7 @@ impl Kernel {
         } else if launch.dynamic_shared_bytes > MAX_SHARED_BYTES {
             format!("{} bytes of shared memory", launch.dynamic_shared_bytes)
         } else if !self.parameter_sizes().eq(launch.arguments.iter().map(Vec::len)) {
-            "the arguments do not match the kernel's parameters".to_owned()
+            return Err(Stop::Unsupported("a launch whose arguments do not match the kernel's parameters"));
         } else {
             return Ok(());
         };

@@ -8,14 +8,17 @@
 compile_error!("padgate runs on x86-64 Linux");
 
 mod bank;
+mod barriers;
 mod block;
 mod decoder;
 mod global;
+mod hazard;
 mod instructions;
 mod kernel;
 mod lanes;
 mod launch;
 mod module;
+mod race;
 mod segments;
 mod simd;
 mod slots;
@@ -25,8 +28,9 @@ mod syntax;
 mod warp;
 
 pub use global::{Access, Region, Regions};
+pub use hazard::{Deed, Hazard, Party, Scrutiny};
 pub use kernel::Kernel;
 pub use launch::{Launch, Trace};
-pub use module::{Module, Outline};
+pub use module::{Module, Outline, Site};
 pub use simd::VectorUnit;
-pub use stop::Stop;
+pub use stop::{Place, Stop, Stopped};

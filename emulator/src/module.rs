@@ -2,12 +2,16 @@
 
 use memchr::memmem;
 
-use crate::syntax::{self, Variable};
+use crate::syntax::{self, Statement, Variable};
 use crate::{Kernel, Stop, VectorUnit};
 
 pub struct Module {
     text: String,
 }
+
+/// An instruction, by where its module's text has it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Site(u32);
 
 /// What can be told of a kernel without decoding it.
 pub struct Outline<'a> {
@@ -40,6 +44,18 @@ impl Module {
             let stores_globally = memmem::find(body.as_bytes(), b"st.global").is_some();
             Some(Outline { name: name.trim(), max_threads: syntax::max_threads(head), stores_globally })
         })
+    }
+
+    /// The site of a statement that was read from this module.
+    pub(crate) fn site(&self, statement: &Statement) -> Site {
+        Site((statement.mnemonic.as_ptr().addr() - self.text.as_ptr().addr()) as u32)
+    }
+
+    /// The number of an instruction's line, and its text.
+    pub fn quote(&self, site: Site) -> (usize, String) {
+        let (before, rest) = self.text.split_at_checked(site.0 as usize).unwrap_or_default();
+        let words = rest.split(';').next().unwrap_or_default().split_whitespace();
+        (memchr::memchr_iter(b'\n', before.as_bytes()).count() + 1, Vec::from_iter(words).join(" "))
     }
 
     /// The text from the kernel's parameter list onwards.

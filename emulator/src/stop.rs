@@ -1,5 +1,7 @@
 //! The ways in which a launch ends early, other than by a fault.
 
+use crate::Site;
+
 /// Why a kernel did not run to its end.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Stop {
@@ -16,9 +18,30 @@ pub enum Stop {
     #[error("the kernel executed `trap`")]
     Trap,
     #[error("a {size}-byte access to {space} memory at {address:#x} is misaligned")]
-    Misaligned { space: &'static str, address: u64, size: u32 },
+    Misaligned { space: &'static str, address: u64, size: u32, lane: u32 },
     #[error("a {size}-byte access to {space} memory at {address:#x} is out of bounds")]
-    OutOfBounds { space: &'static str, address: u64, size: u32 },
+    OutOfBounds { space: &'static str, address: u64, size: u32, lane: u32 },
+}
+
+/// Where in a launch a thread was.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Place {
+    pub block: u64,
+    pub thread: u32,
+    pub site: Site,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Stopped {
+    pub stop: Stop,
+    /// `None` if no block had begun.
+    pub place: Option<Place>,
+}
+
+impl From<Stop> for Stopped {
+    fn from(stop: Stop) -> Self {
+        Self { stop, place: None }
+    }
 }
 
 /// The result of one instruction. The box keeps it to one register.

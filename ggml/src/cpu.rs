@@ -2,7 +2,6 @@
 #![allow(unsafe_code)]
 
 use std::ffi::c_int;
-use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use padgate_devices::{Error, Kernel, Launch, Rig, Signature};
@@ -42,12 +41,8 @@ impl Cpu {
                 .filter(|library| score(library) > 0)
                 .max_by_key(score)
                 .context("no CPU backend suits this processor")?;
-            let signature = Arc::new(Signature::parse("ggml_graph_compute"));
-            let kernel = Kernel {
-                signature,
-                ptx: Box::new(|| Err(Error::Other("the CPU backend has no PTX".to_owned()))),
-                source: None,
-            };
+            let no_ptx = || Err(Error::Other("the CPU backend has no PTX".to_owned()));
+            let kernel = Kernel::new(Signature::parse("ggml_graph_compute"), no_ptx, None);
             let own = Self { plan: *library.get("ggml_graph_plan")?, run: *library.get("ggml_graph_compute")?, kernel };
             Ok((own, library.get::<unsafe extern "C" fn() -> Handle>("ggml_backend_cpu_init")?()))
         }

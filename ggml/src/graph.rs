@@ -2,7 +2,7 @@
 #![allow(unsafe_code)]
 
 use anyhow::{Result, ensure};
-use padgate_cases::{Fusion, Glu, REFUSED, Shape, Storage};
+use padgate_cases::{Fusion, Glu, REFUSED, Shape, Storage, UNWRITTEN};
 
 use crate::api::{Handle, InitParams, Tensor};
 use crate::types::Type;
@@ -11,6 +11,7 @@ use crate::{Ggml, hooks};
 const CONTEXT_BYTES: usize = 1 << 16;
 const GRAPH_NODES: usize = 64;
 const USAGE_WEIGHTS: i32 = 1;
+const USAGE_COMPUTE: i32 = 2;
 
 /// A tensor that a case fills in.
 #[derive(Clone)]
@@ -79,7 +80,7 @@ impl<'a> Graph<'a> {
                 REFUSED
             );
         }
-        own.allocate(shape)?;
+        own.allocate(shape, first_node)?;
         Ok((own, operands))
     }
 
@@ -145,12 +146,13 @@ impl<'a> Graph<'a> {
         self.own("dst", result)
     }
 
-    fn allocate(&mut self, shape: &Shape) -> Result<()> {
+    /// The tensors from `first_node` on are the op's to fill in.
+    fn allocate(&mut self, shape: &Shape, first_node: usize) -> Result<()> {
         let Ggml { api, backend, rig, cpu, .. } = self.ggml;
         // SAFETY: the invariant. On the CPU, the Rig's memory lasts until the next run begins, and so outlives `self`.
         unsafe {
             let buffer_type = (api.ggml_backend_get_default_buffer_type)(*backend);
-            for &(name, tensor) in &self.owned {
+            for (index, &(name, tensor)) in self.owned.iter().enumerate() {
                 let size = (api.ggml_backend_buft_get_alloc_size)(buffer_type, tensor);
                 let buffer = match cpu {
                     Some(_) => (api.ggml_backend_cpu_buffer_from_ptr)(rig.allocate_tensor(name, size as u64)?, size),
@@ -158,11 +160,19 @@ impl<'a> Graph<'a> {
                 };
                 ensure!(!buffer.is_null(), "out of memory for a tensor of {size} bytes");
                 self.buffers.push(buffer);
-                if shape.form.weights && name.starts_with("weights") {
-                    (api.ggml_backend_buffer_set_usage)(buffer, USAGE_WEIGHTS);
+                let usages = [(shape.form.weights, USAGE_WEIGHTS), (shape.form.compute, USAGE_COMPUTE)];
+                for (_, usage) in usages.into_iter().filter(|(is_set, _)| *is_set && name.starts_with("weights")) {
+                    (api.ggml_backend_buffer_set_usage)(buffer, usage);
                 }
-                let status =
-                    (api.ggml_backend_tensor_alloc)(buffer, tensor, (api.ggml_backend_buffer_get_base)(buffer));
+                // This comes before the backend has its chance to clear the padding.
+                let (base, set) = (
+                    (api.ggml_backend_buffer_get_base)(buffer),
+                    if index < first_node { (api.ggml_nbytes)(tensor) } else { 0 },
+                );
+                if name != "dst" {
+                    rig.leave_unset((base.addr() + set) as u64, size.saturating_sub(set) as u64)?;
+                }
+                let status = (api.ggml_backend_tensor_alloc)(buffer, tensor, base);
                 ensure!(status == 0, "the backend could not place a tensor (status {status})");
             }
             ensure!(
@@ -199,10 +209,16 @@ impl<'a> Graph<'a> {
         unsafe { (self.ggml.api.ggml_backend_tensor_set)(input.base, bytes.as_ptr(), offset as usize, bytes.len()) }
     }
 
-    /// Fills the result with NaN, so that a value that is never written shows.
+    /// Where the tensor that holds `input` starts.
+    pub fn address(&self, input: &Input) -> u64 {
+        // SAFETY: the invariant.
+        unsafe { (self.ggml.api.ggml_backend_buffer_get_base)((*input.base).buffer).addr() as u64 }
+    }
+
+    /// Fills the result, so that a value that is never written shows.
     pub fn spoil_result(&self) {
         // SAFETY: the invariant.
-        unsafe { (self.ggml.api.ggml_backend_buffer_clear)(self.buffers[self.buffers.len() - 1], 0xff) }
+        unsafe { (self.ggml.api.ggml_backend_buffer_clear)(self.buffers[self.buffers.len() - 1], UNWRITTEN) }
     }
 
     pub fn compute(&self) -> Result<()> {

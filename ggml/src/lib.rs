@@ -9,6 +9,7 @@ pub mod fatbin;
 mod graph;
 mod hooks;
 mod library;
+mod pieces;
 mod shim;
 mod subject;
 mod types;

@@ -1,7 +1,6 @@
 //! A loaded build.
 #![allow(unsafe_code)]
 
-use std::borrow::Cow;
 use std::ffi::{CStr, c_char, c_int};
 use std::io::Write;
 
@@ -11,7 +10,8 @@ use padgate_devices::Rig;
 
 use crate::api::{Api, Handle};
 use crate::cpu::Cpu;
-use crate::graph::{Graph, Input};
+use crate::graph::Graph;
+use crate::pieces::Pieces;
 use crate::types::{GgmlCodec, Types};
 use crate::{Build, hooks};
 
@@ -74,18 +74,21 @@ impl Subject for Ggml {
 
     fn run(&self, shape: &Shape, picks: &[u32], inputs: Option<&Inputs>) -> Result<Vec<f32>, SubjectError> {
         let (graph, operands) = Graph::new(self, shape, false)?;
-        operands.picks.iter().for_each(|input| fill(&graph, [(input, 0, bytemuck::cast_slice(picks).into())]));
-        let Some(inputs) = inputs else { return Ok(graph.compute().map(|()| Vec::new())?) };
-        let mut activations = Some((&operands.activations, 0, inputs.activation_bytes().into()));
-        for (set, input) in (0..).zip(&operands.weights) {
-            let matrix =
-                |expert| (input, u64::from(expert) * input.storage.sizes[1], inputs.weights(set, expert).into());
-            let overlapping = activations.take_if(|(own, ..)| input.shares_base_with(own));
-            fill(&graph, Inputs::used_experts(picks).into_iter().map(matrix).chain(overlapping));
+        let pieces = Pieces { operands: &operands, picks, inputs };
+        pieces.visit(|_| true, |input, offset, bytes| graph.upload(input, offset, bytes));
+        if inputs.is_none() {
+            return Ok(graph.compute().map(|()| Vec::new())?);
         }
-        fill(&graph, activations);
         graph.spoil_result();
-        graph.compute()?;
+        self.rig.compute(|| graph.compute())?;
+        let mut compared = Vec::new();
+        pieces.visit(
+            |input| self.rig.doubts(graph.address(input)),
+            |input, offset, bytes| {
+                compared.extend(self.rig.compare(graph.address(input) + offset, bytes).err());
+            },
+        );
+        compared.pop().map_or(Ok(()), Err)?;
         Ok(graph.result())
     }
 
@@ -96,21 +99,4 @@ impl Subject for Ggml {
         operands.picks.iter().for_each(|input| graph.upload(input, 0, bytemuck::cast_slice(&picks)));
         Ok(Box::new(move |shape| Ok(graph.set_tokens(&operands, shape.n).and_then(|()| graph.compute())?)))
     }
-}
-
-/// Uploads runs of rows, each from some first row on, into one tensor. Between the values of a view it has zeros.
-fn fill<'a>(graph: &Graph, pieces: impl IntoIterator<Item = (&'a Input, u64, Cow<'a, [u8]>)>) {
-    let mut image = None;
-    for (input @ Input { storage, .. }, first_row, bytes) in pieces {
-        if storage.is_view() {
-            storage.scatter(
-                &mut image.get_or_insert_with(|| (input, vec![0; storage.base_bytes as usize])).1,
-                first_row,
-                &bytes,
-            );
-        } else {
-            graph.upload(input, first_row * storage.strides[1], &bytes);
-        }
-    }
-    image.into_iter().for_each(|(input, image)| graph.upload(input, 0, &image));
 }

@@ -6,10 +6,16 @@ use std::mem::MaybeUninit;
 
 use anyhow::{Context, Result};
 use padgate_cases::{Codec, WeightType};
+use rand_chacha::ChaCha8Rng;
+use rand_chacha::rand_core::{Rng, SeedableRng};
 
 use crate::api::{Api, TypeTraits};
 
 const MAX_BLOCK: u64 = 1 << 12;
+/// ggml takes seconds to set up the quantisers of these types. Any bits are a block of them, of some scale.
+const SLOW_TO_QUANTISE: [&str; 3] = ["iq1_", "iq2_", "iq3_"];
+/// About one random block in 30 has a scale that will do.
+const MAX_TRIES: usize = 4096;
 
 pub struct Type {
     pub id: c_int,
@@ -76,6 +82,21 @@ impl<'a> GgmlCodec<'a> {
         let to_float = of.to_float.with_context(|| format!("the build cannot dequantise {}", of.weight_type.name))?;
         Ok(Self { api, of, to_float })
     }
+
+    /// A block whose largest value is near 1, drawn with `noise` as the seed.
+    fn random_block(&self, noise: &[f32]) -> Option<Vec<u8>> {
+        let mut random =
+            ChaCha8Rng::seed_from_u64(noise.iter().take(2).fold(0, |seed, own| seed << 32 | u64::from(own.to_bits())));
+        let mut block = vec![0; self.of.weight_type.block_bytes as usize];
+        for _ in 0..MAX_TRIES {
+            random.fill_bytes(&mut block);
+            let values = self.dequantise(&block);
+            if values.iter().all(|value| value.abs() <= 1.5) && values.iter().any(|value| value.abs() >= 0.75) {
+                return Some(block);
+            }
+        }
+        None
+    }
 }
 
 impl Codec for GgmlCodec<'_> {
@@ -85,6 +106,12 @@ impl Codec for GgmlCodec<'_> {
 
     fn blocks(&self, noise: &[f32]) -> Vec<u8> {
         let WeightType { block_values, block_bytes, .. } = self.of.weight_type;
+        let drawn = noise.chunks_exact(block_values as usize).map(|noise| self.random_block(noise));
+        if SLOW_TO_QUANTISE.iter().any(|prefix| self.of.weight_type.name.starts_with(prefix))
+            && let Some(blocks) = drawn.collect::<Option<Vec<_>>>()
+        {
+            return blocks.concat();
+        }
         let count = noise.len() as u64 / block_values;
         let (mut blocks, importance) = (vec![0; (count * block_bytes) as usize], vec![1.0; noise.len()]);
         // SAFETY: one row of `count` blocks is read from `noise` and `importance`, and written to `blocks`.

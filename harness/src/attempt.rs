@@ -17,6 +17,9 @@ pub struct Attempt {
     pub observation: Observation,
     /// Where the fault was, if the outcome is one and the device says.
     pub address: Option<u64>,
+    /// A hash of the result, if the run checks and went to its end.
+    pub digest: Option<u64>,
+    pub unwritten: Option<[usize; 3]>,
     result: Option<Vec<u32>>,
 }
 
@@ -78,11 +81,13 @@ impl Bench<'_> {
         row.warp_instructions = Some(observation.warp_instructions).filter(|&count| count > 0 && ended.is_ok());
         let is_reserved =
             |address: u64| observation.owners().any(|owner| observation.buffer(owner).reserved.contains(&address));
-        let (mut fault_address, mut result) = (None, None);
+        let (mut fault_address, mut result, mut digest, mut unwritten) = (None, None, None, None);
         match ended {
-            Ok(Reply::Finished { accuracy, slow_palette, result: bits }) => {
-                result = bits;
-                session.palettes().extend(slow_palette.map(|palette| ((shape.weight_type.clone(), seed), palette)));
+            Ok(Reply::Finished(finished)) => {
+                let accuracy = finished.accuracy;
+                (result, digest, unwritten) =
+                    (finished.result, finished.digest, accuracy.and_then(|own| own.unwritten));
+                session.palettes().extend(finished.palette.map(|palette| ((shape.weight_type.clone(), seed), palette)));
                 (row.nmse, row.column_error) = accuracy.map(|own| (own.nmse as f32, own.column as f32)).unzip();
                 match accuracy.and_then(|accuracy| accuracy.objection(observation.limits(shape))) {
                     Some(objection) => row.set_outcome(Outcome::WrongResult, objection),
@@ -102,6 +107,6 @@ impl Bench<'_> {
             }
             Err(ending) => row.set_outcome(Outcome::NotRun, ending.reason()),
         }
-        Attempt { row, observation, address: fault_address, result }
+        Attempt { row, observation, address: fault_address, digest, unwritten, result }
     }
 }

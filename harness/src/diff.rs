@@ -28,7 +28,7 @@ pub struct Options {
     /// Seeds the inputs, and a uniform routing
     #[arg(long, value_name = "N", default_value_t = 1)]
     seed: u64,
-    /// uniform or worst
+    /// uniform, worst or repeated
     #[arg(long, value_name = "R", default_value_t = Routing::Uniform, value_parser = choice::<Routing>)]
     routing: Routing,
     #[command(flatten)]

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
+use clap::Args;
 use padgate_cases::text::grouped;
 use padgate_devices::{DeviceName, Guards, Mode, Owner, Profile, Properties, Setup, Size, Vendor};
 use padgate_results::{Exit, terminal};
@@ -14,6 +15,7 @@ use crate::probe::FILLS;
 use crate::session::Session;
 use crate::subject::SubjectFiles;
 use crate::supervisor::{Ending, Worker};
+use crate::test::CheckList;
 use crate::worker::protocol::{Assignment, Reply, Request};
 
 const MAX_GPUS: u32 = 64;
@@ -21,7 +23,22 @@ const DEFAULT_SECONDS: u32 = 60;
 /// Odd, so that a guard which is only near the end of the buffer does not pass.
 const BUFFER_BYTES: u64 = 1001;
 
-pub fn command(target: &Target) -> Result<Exit> {
+#[derive(Args)]
+pub struct Options {
+    #[command(flatten)]
+    target: Target,
+    /// Show that each check of test catches a planted fault, and passes its correct twin
+    #[arg(long, conflicts_with_all = ["ggml", "kernels", "ptx"])]
+    planted: bool,
+    #[command(flatten)]
+    checks: CheckList,
+}
+
+pub fn command(Options { target, planted, checks }: &Options) -> Result<Exit> {
+    ensure!(*planted || checks.is_empty(), "--check needs --planted");
+    if *planted {
+        return crate::planted::command(target, checks);
+    }
     let timeout = Duration::from_secs(target.timeout.unwrap_or(DEFAULT_SECONDS).into());
     let emulated: Vec<_> = Profile::all().iter().map(|profile| profile.architecture.to_string()).collect();
     let mut rows = vec![vec!["emu:sm_N".to_owned(), format!("the emulator, for N = {}", emulated.join(", "))]];

@@ -9,6 +9,7 @@ mod gate;
 mod observation;
 mod options;
 mod output;
+mod planted;
 mod probe;
 mod range;
 mod report;
@@ -16,6 +17,7 @@ mod rules;
 mod search;
 mod selection;
 mod session;
+mod shrink;
 mod subject;
 mod supervisor;
 mod sweep;
@@ -47,7 +49,7 @@ enum Command {
     /// Which carried patches can be retired?
     Register(report::RegisterOptions),
     /// Which devices are here, and do guards fire on them?
-    Doctor(Box<options::Target>),
+    Doctor(Box<doctor::Options>),
     #[command(subcommand, hide = true)]
     Internal(Internal),
 }
@@ -65,7 +67,7 @@ fn main() -> ExitCode {
         Command::Sweep(options) => sweep::command(&options),
         Command::Report(options) => report::command(&options),
         Command::Register(options) => report::register_command(&options),
-        Command::Doctor(target) => doctor::command(&target),
+        Command::Doctor(options) => doctor::command(&options),
         Command::Internal(Internal::Worker) => worker::serve().map(|()| Exit::Passed),
     };
     ExitCode::from(exit.unwrap_or_else(|error| {

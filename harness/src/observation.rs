@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use padgate_allocators::Buffer;
 use padgate_cases::{Limits, Shape};
-use padgate_devices::{Event, Furthest, Overrun, Owner, Signature};
+use padgate_devices::{Event, Flaw, Furthest, Overrun, Owner, Signature};
 use padgate_results::MMQ;
 use padgate_variants::Tile;
 
@@ -45,12 +45,13 @@ pub struct Launch {
 pub struct Observation {
     /// The name of each, and the size that was asked for.
     pub tensors: Vec<(String, u64, Buffer)>,
-    /// Each with the number of the launch that came before it.
+    /// These two come with the number of the launch before them.
     pub overruns: Vec<(usize, Overrun)>,
+    pub flaws: Vec<(usize, Flaw)>,
     pub scratch: Vec<Scratch>,
     pub launches: Vec<Launch>,
     pub library: Option<String>,
-    pub bad_access: bool,
+
     pub warp_instructions: u64,
 }
 
@@ -146,7 +147,7 @@ impl Observation {
             Event::Siblings { kernels } => {
                 self.launches.last_mut().into_iter().for_each(|launch| launch.siblings = kernels.clone())
             }
-            Event::BadAccess => self.bad_access = true,
+            Event::Flaw(flaw) => self.flaws.push((self.launches.len().saturating_sub(1), *flaw)),
             Event::Library { name } => self.library = Some(name),
             Event::Waiting { .. } | Event::Faulted | Event::Stopped { .. } => {}
         }

@@ -18,7 +18,7 @@ pub struct Selection {
     /// A case, by name or as test-backend-ops prints it. Repeatable
     #[arg(long = "case", value_name = "C")]
     cases: Vec<String>,
-    /// smoke, published, tiles, or a file of cases. Repeatable [default: smoke; for test, shapes of every type]
+    /// smoke, published, tiles, huge, or a file of cases. Repeatable [default: smoke; for test, shapes of every type]
     #[arg(long = "suite", value_name = "NAME|FILE")]
     suites: Vec<String>,
     /// Take cases from the matmuls of this GGUF model
@@ -36,6 +36,10 @@ pub struct Chosen<'a> {
 }
 
 impl Selection {
+    pub fn has_suite(&self, name: &str) -> bool {
+        self.suites.iter().any(|suite| suite.eq_ignore_ascii_case(name))
+    }
+
     pub fn read(&self) -> Result<Chosen<'_>> {
         let mut cases = self.cases.iter().map(|text| text.parse()).collect::<Result<Vec<Case>, _>>()?;
         for suite in self.suites.iter().filter(|suite| !suite.eq_ignore_ascii_case(TILES)) {
@@ -52,10 +56,9 @@ impl Chosen<'_> {
         session: &Session,
         default: impl FnOnce() -> Result<Vec<Case>>,
     ) -> Result<(Vec<Case>, BTreeMap<KernelUse, Shape>)> {
-        let (Self { selection: Selection { cases: typed, suites, model, batch }, mut cases }, types) =
-            (self, &session.description.types);
-        let has_tiles = suites.iter().any(|suite| suite.eq_ignore_ascii_case(TILES));
-        let kernels = if has_tiles { survey::tiles(session)? } else { BTreeMap::new() };
+        let (Self { selection, mut cases }, types) = (self, &session.description.types);
+        let Selection { cases: typed, model, batch, .. } = selection;
+        let kernels = if selection.has_suite(TILES) { survey::tiles(session)? } else { BTreeMap::new() };
         cases.extend(kernels.values().map(|shape| Case { name: None, shape: shape.clone() }));
         for shape in
             model.iter().map(|path| padgate_cases::model_shapes(path, types)).collect::<Result<Vec<_>, _>>()?.concat()

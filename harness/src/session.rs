@@ -40,7 +40,15 @@ pub struct Session {
 
 impl Session {
     pub fn open(target: &Target) -> Result<Self> {
-        let subject = SubjectFiles::find(target)?;
+        Self::of(target, SubjectFiles::find(target)?)
+    }
+
+    /// The same subject and device, with another number of SMs.
+    pub fn with_sms(&self, sms: u32) -> Result<Self> {
+        Self::of(&Target { sms: Some(sms), ..self.target.clone() }, self.assignment.subject.clone())
+    }
+
+    pub fn of(target: &Target, subject: SubjectFiles) -> Result<Self> {
         let device = subject.device(target.device)?;
         ensure!(device.is_emulated() || target.sms.is_none(), "--sms is for emulated devices, and {device} is not one");
         let cores = || std::thread::available_parallelism().map_or(1, usize::from);
@@ -77,6 +85,11 @@ impl Session {
         format!("{}{}", self.device(), if is_stand_in { " (emulated stand-in)" } else { "" })
     }
 
+    /// With its number of SMs, if that was chosen.
+    pub fn device_with_sms(&self) -> String {
+        self.device_label() + &self.target.sms.map(|sms| format!(" with {sms} SMs")).unwrap_or_default()
+    }
+
     pub fn is_emulated(&self) -> bool {
         self.device().is_emulated()
     }
@@ -108,7 +121,7 @@ impl Session {
         unusable.map(|name| format!("the subject cannot dequantise {name}, so there is no reference"))
     }
 
-    /// The palettes that workers found slow to make.
+    /// The palettes of runs that kept their results. Later runs use them.
     pub fn palettes(&self) -> MutexGuard<'_, Palettes> {
         self.palettes.lock().unwrap_or_else(PoisonError::into_inner)
     }

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, bail};
 use padgate_cases::Subject;
 use padgate_devices::{DeviceName, Profile, Rig};
 use padgate_ggml::{Build, Ggml};
-use padgate_kernels::{BuiltIn, Form};
+use padgate_kernels::{BuiltIn, Form, Planted};
 use padgate_results::LibraryRecord;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
@@ -20,7 +20,7 @@ const MAX_PTX_BYTES: u64 = 64 << 20;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub enum SubjectFiles {
-    BuiltIn { form: Form, ptx: Option<String> },
+    BuiltIn { form: Form, ptx: Option<String>, planted: Option<Planted> },
     Ggml(Box<Build>),
 }
 
@@ -45,7 +45,7 @@ fn record_file(path: &Path) -> Result<LibraryRecord> {
 
 impl Default for SubjectFiles {
     fn default() -> Self {
-        Self::BuiltIn { form: Form::default(), ptx: None }
+        Self::BuiltIn { form: Form::default(), ptx: None, planted: None }
     }
 }
 
@@ -55,7 +55,7 @@ impl SubjectFiles {
             Some(folder) => Self::Ggml(Build::find(folder, target.device)?.into()),
             None => {
                 let ptx = target.ptx.as_ref().map(|path| padgate_cases::text::read(path, MAX_PTX_BYTES)).transpose()?;
-                Self::BuiltIn { form: target.kernels.unwrap_or_default(), ptx }
+                Self::BuiltIn { form: target.kernels.unwrap_or_default(), ptx, planted: None }
             }
         })
     }
@@ -81,7 +81,7 @@ impl SubjectFiles {
 
     pub fn hashes(&self) -> Result<Vec<LibraryRecord>> {
         match self {
-            Self::BuiltIn { form, ptx } => Ok(vec![record(
+            Self::BuiltIn { form, ptx, .. } => Ok(vec![record(
                 &format!("mmq.ptx, {form}"),
                 form.to_string().as_bytes().chain(ptx.as_deref().unwrap_or(padgate_kernels::PTX).as_bytes()),
             )?]),
@@ -94,7 +94,7 @@ impl SubjectFiles {
     /// Only a worker calls this.
     pub fn load(&self, rig: &Rig) -> Result<Box<dyn Subject>> {
         Ok(match self {
-            Self::BuiltIn { form, ptx } => Box::new(BuiltIn::new(rig, *form, ptx.clone())),
+            Self::BuiltIn { form, ptx, planted } => Box::new(BuiltIn::new(rig, *form, ptx.clone(), *planted)),
             Self::Ggml(build) => Box::new(Ggml::load(build, rig)?),
         })
     }

@@ -2,13 +2,15 @@
 
 use std::sync::{Arc, OnceLock};
 
-use padgate_cases::{BUILT_IN, Codec, Dispatcher, Inputs, REFUSED, Shape, Subject, SubjectError, WeightType};
+use padgate_cases::{
+    BUILT_IN, Codec, Dispatcher, Inputs, REFUSED, Shape, Subject, SubjectError, UNWRITTEN, WeightType,
+};
 use padgate_devices::{Error, Kernel, Launch, Module, Rig, Signature};
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, VariantNames};
 
 use crate::blocks::{FORMATS, Format, OwnCodec};
-use crate::{PTX, SOURCE};
+use crate::{PTX, Planted, SOURCE};
 
 /// These four are also in the source.
 const TILES: [u64; 3] = [8, 16, 24];
@@ -32,6 +34,7 @@ pub struct BuiltIn {
     rig: Rig,
     form: Form,
     is_altered: bool,
+    planted: Option<Planted>,
     row_map: Kernel,
     read_byte: Kernel,
     quantise: Kernel,
@@ -41,11 +44,12 @@ pub struct BuiltIn {
 
 /// The addresses of the op's tensors.
 #[derive(Clone, Copy, Default)]
-struct Tensors {
-    weights: u64,
-    activations: u64,
-    picks: u64,
-    dst: u64,
+pub(crate) struct Tensors {
+    pub weights: u64,
+    pub weight_bytes: u64,
+    pub activations: u64,
+    pub picks: u64,
+    pub dst: u64,
 }
 
 fn format_of(weight_type: &str) -> Result<usize, SubjectError> {
@@ -54,14 +58,14 @@ fn format_of(weight_type: &str) -> Result<usize, SubjectError> {
 
 impl BuiltIn {
     /// `ptx` replaces the kernels that padgate was built with.
-    pub fn new(rig: &Rig, form: Form, ptx: Option<String>) -> Self {
+    pub fn new(rig: &Rig, form: Form, ptx: Option<String>, planted: Option<Planted>) -> Self {
         let (is_altered, module) = (ptx.is_some(), Arc::new(OnceLock::new()));
         ptx.into_iter().for_each(|ptx| _ = module.set(Arc::new(Module::new(ptx))));
         let kernel = |mangled: &str, instance: String| {
             let module = module.clone();
-            let ptx = Box::new(move || Ok(module.get_or_init(|| Arc::new(Module::new(PTX.to_owned()))).clone()));
+            let ptx = move || Ok(module.get_or_init(|| Arc::new(Module::new(PTX.to_owned()))).clone());
             let source = Box::new(move || format!("#define ONLY {instance}\n{SOURCE}"));
-            Kernel { signature: Arc::new(Signature::parse(mangled)), ptx, source: (!is_altered).then_some(source) }
+            Kernel::new(Signature::parse(mangled), ptx, (!is_altered).then_some(source))
         };
         let bounded = u8::from(form == Form::Bounded);
         let matmuls = |Format { id, .. }: &Format| {
@@ -74,6 +78,7 @@ impl BuiltIn {
             rig: rig.clone(),
             form,
             is_altered,
+            planted,
             row_map: kernel("_Z13mm_ids_helperPKiPiS1_S1_ii", String::new()),
             read_byte: kernel("_Z9read_bytePKhPh", String::new()),
             quantise: kernel("_Z17quantize_mmq_q8_1PKfPKiPiiii", String::new()),
@@ -86,7 +91,8 @@ impl BuiltIn {
         self.rig.launch(&Launch { kernel, grid, block, shared_bytes: 0, arguments: &arguments, forward: None })
     }
 
-    fn multiply(&self, shape: &Shape, format: usize, tensors: Tensors) -> Result<(), Error> {
+    /// No expert has more than `most_columns`.
+    fn multiply(&self, shape: &Shape, format: usize, tensors: Tensors, most_columns: u64) -> Result<(), Error> {
         let (&Shape { m, n, k, .. }, columns, rig) = (shape, shape.columns(), &self.rig);
         let choice = TILES.iter().position(|&tile| tile >= n).unwrap_or(TILES.len() - 1);
         let (tile, planes) = (TILES[choice], k.next_multiple_of(ROW_VALUES) / BLOCK_VALUES);
@@ -114,7 +120,7 @@ impl BuiltIn {
             (row_map, rig.allocate_scratch(planes * columns * BLOCK_BYTES + src1_padding)?);
         let grid = [(planes * columns * 4).div_ceil(THREADS), 1, 1];
         self.launch(&self.quantise, grid, &[tensors.activations, ids_src1, src1, columns, k, planes])?;
-        let grid = [m.div_ceil(THREADS), n.div_ceil(tile), shape.n_mats()];
+        let grid = [m.div_ceil(THREADS), most_columns.div_ceil(tile), shape.n_mats()];
         self.launch(
             &self.matmuls[format][choice],
             grid,
@@ -128,14 +134,9 @@ impl BuiltIn {
 
     /// Has a kernel read the byte at `offset` from the start of a scratch buffer of `size` bytes.
     pub fn read_byte(&self, size: u64, offset: u64) -> Result<u8, Error> {
-        let (source, target, mut byte) = (self.rig.allocate_scratch(size)?, self.upload("dst", &[0])?, [0]);
+        let (source, target, mut byte) = (self.rig.allocate_scratch(size)?, self.rig.allocate_tensor("dst", 1)?, [0]);
         self.launch(&self.read_byte, [1; 3], &[source + offset, target])?;
         self.rig.read(target, &mut byte).map(|()| byte[0])
-    }
-
-    fn upload(&self, name: &str, bytes: &[u8]) -> Result<u64, Error> {
-        let start = self.rig.allocate_tensor(name, bytes.len() as u64)?;
-        self.rig.write(start, bytes).map(|()| start)
     }
 }
 
@@ -158,20 +159,36 @@ impl Subject for BuiltIn {
         let WeightType { block_values, block_bytes, .. } = FORMATS[format].weight_type();
         let (expert_bytes, used) = (shape.m * shape.k / block_values * block_bytes, Inputs::used_experts(picks));
         let mut result = vec![0.0f32; (shape.columns() * shape.m) as usize];
+        let weight_bytes = expert_bytes * used.last().map_or(0, |&last| u64::from(last) + 1);
         let tensors = Tensors {
-            weights: self
-                .rig
-                .allocate_tensor("weights", expert_bytes * used.last().map_or(0, |&last| u64::from(last) + 1))?,
-            activations: self.upload("activations", inputs.activation_bytes())?,
-            picks: self.upload("ids", bytemuck::cast_slice(picks))?,
+            weights: self.rig.allocate_tensor("weights", weight_bytes)?,
+            weight_bytes,
+            activations: self.rig.allocate_tensor("activations", inputs.activation_bytes().len() as u64)?,
+            picks: self.rig.allocate_tensor("ids", size_of_val(picks) as u64)?,
             dst: self.rig.allocate_tensor("dst", 4 * result.len() as u64)?,
         };
-        for expert in used {
-            self.rig.write(tensors.weights + u64::from(expert) * expert_bytes, &inputs.weights(0, expert))?;
-        }
-        // All ones is a NaN, so that a value that is never written shows.
-        self.rig.fill(tensors.dst, 4 * result.len() as u64, 0xff)?;
-        self.multiply(shape, format, tensors)?;
+        // Visits the pieces of each input tensor that is `wanted`.
+        let each_piece = |wanted: fn(&Rig, u64) -> bool, visit: fn(&Rig, u64, &[u8]) -> Result<(), Error>| {
+            for &expert in used.iter().filter(|_| wanted(&self.rig, tensors.weights)) {
+                visit(&self.rig, tensors.weights + u64::from(expert) * expert_bytes, &inputs.weights(0, expert))?;
+            }
+            let others =
+                [(tensors.activations, inputs.activation_bytes()), (tensors.picks, bytemuck::cast_slice(picks))];
+            others
+                .into_iter()
+                .filter(|own| wanted(&self.rig, own.0))
+                .try_for_each(|(start, bytes)| visit(&self.rig, start, bytes))
+        };
+        each_piece(|_, _| true, Rig::write)?;
+        self.rig.fill(tensors.dst, 4 * result.len() as u64, UNWRITTEN)?;
+        // A token that picks an expert twice gives it two columns.
+        let mut columns = vec![0; shape.n_mats() as usize];
+        picks.iter().for_each(|&pick| columns[pick as usize] += 1);
+        self.rig.compute(|| {
+            self.multiply(shape, format, tensors, columns.into_iter().fold(shape.n, u64::max))?;
+            self.planted.map_or(Ok(()), |planted| planted.run(&self.rig, shape, &tensors))
+        })?;
+        each_piece(Rig::doubts, Rig::compare)?;
         self.rig.read(tensors.dst, bytemuck::cast_slice_mut(&mut result))?;
         [tensors.weights, tensors.activations, tensors.picks, tensors.dst]
             .into_iter()
@@ -184,6 +201,6 @@ impl Subject for BuiltIn {
             return Err(REFUSED.into());
         }
         let format = format_of(&largest.weight_type)?;
-        Ok(Box::new(move |shape| Ok(self.multiply(shape, format, Tensors::default())?)))
+        Ok(Box::new(move |shape| Ok(self.multiply(shape, format, Tensors::default(), shape.n)?)))
     }
 }

@@ -1,8 +1,10 @@
-use padgate_kernels::{PTX, SOURCE};
+use padgate_kernels::{PLANTED_PTX, PLANTED_SOURCE, PTX, SOURCE};
 use sha2::{Digest, Sha256};
 
 #[test]
 fn the_ptx_was_made_from_this_source() {
-    let hash: String = Sha256::digest(SOURCE).iter().map(|byte| format!("{byte:02x}")).collect();
-    assert!(PTX.lines().next().unwrap().ends_with(&hash), "mmq.cu has changed; run scripts/ptx");
+    for (source, ptx) in [(SOURCE, PTX), (PLANTED_SOURCE, PLANTED_PTX)] {
+        let hash: String = Sha256::digest(source).iter().map(|byte| format!("{byte:02x}")).collect();
+        assert!(ptx.lines().next().unwrap().ends_with(&hash), "a kernel's source has changed; run scripts/ptx");
+    }
 }

@@ -3,12 +3,12 @@
 use padgate_cases::Layout;
 use padgate_cases::text::grouped;
 use serde::Serialize;
-use strum::EnumString;
+use strum::{Display, EnumString};
 
 use crate::evidence::Evidence;
 use crate::{Buffer, Mode, Outcome, Run};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, EnumString)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Display, EnumString)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case", ascii_case_insensitive)]
 pub enum Kind {
@@ -17,8 +17,17 @@ pub enum Kind {
     WrongResult,
     /// An access between a buffer and its guard, where alignment leaves room.
     Slack,
-    /// An access that no guard could catch: misaligned, or outside every buffer, table and shared array.
+    /// An access outside every buffer, guard and table.
     BadAccess,
+    UseAfterFree,
+    SharedBounds,
+    Misaligned,
+    LaunchLimit,
+    Race,
+    Barrier,
+    Uninitialised,
+    InputChanged,
+    Unwritten,
 }
 
 /// A row of `findings.tsv`.
@@ -35,6 +44,26 @@ pub struct Finding {
     pub variant: String,
     pub what: String,
     pub evidence: String,
+    /// With `--shrink`, a small case that has the same finding, as test-backend-ops prints it and as a command.
+    pub shrunk: String,
+    pub shrunk_reproduce: String,
+}
+
+impl Finding {
+    /// The kernel's name with no template arguments.
+    pub fn family(&self) -> &str {
+        self.kernel.split('<').next().unwrap_or_default()
+    }
+
+    /// Whether two findings of one case say the same, but for how far an access goes.
+    pub fn is_like(&self, other: &Self) -> bool {
+        let [own, others] = [self, other].map(|finding| {
+            let kind = if finding.kind == Kind::Slack { Kind::Fault } else { finding.kind };
+            let kernel = if matches!(kind, Kind::WrongResult | Kind::Unwritten) { "" } else { &finding.kernel };
+            (kind, &finding.buffer, kernel, finding.bytes_past.is_some_and(i64::is_negative))
+        });
+        own == others
+    }
 }
 
 /// The findings in one case's runs. `repeat` gives the command for the case, with a variant if it matters.
@@ -52,6 +81,7 @@ pub fn findings(runs: &[Run], device: &str, repeat: &dyn Fn(Option<&str>) -> Str
         variant: variant.unwrap_or_default().to_owned(),
         what: run.detail.clone(),
         evidence: circumstances(launches.get(usize::from(run.launch.max(1)) - 1).unwrap_or(first), run, device),
+        ..Finding::default()
     };
     let mut found = Vec::from_iter(
         first.with_outcome(Outcome::WrongResult).map(|run| finding(run, Kind::WrongResult, "dst", None)),

@@ -45,6 +45,10 @@ impl fmt::Display for Finding {
             .into_iter()
             .filter(|part| !part.is_empty())
             .collect();
-        writeln!(f, "fail  {}\n  {}\n  {}\n  repeat: {}", title.join("  "), self.what, self.evidence, self.reproduce)
+        writeln!(f, "fail  {}\n  {}\n  {}\n  repeat: {}", title.join("  "), self.what, self.evidence, self.reproduce)?;
+        if !self.shrunk.is_empty() {
+            writeln!(f, "  shrunk: {}\n  as test-backend-ops prints it: {}", self.shrunk_reproduce, self.shrunk)?;
+        }
+        Ok(())
     }
 }

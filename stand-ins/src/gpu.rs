@@ -160,11 +160,20 @@ impl Gpu {
         let open = self.mappings.iter().filter(|(_, mapping)| mapping.opened.is_some());
         // SAFETY: these are our own mappings, to which there is no reference.
         let regions = unsafe { Regions::new(open.map(|(&start, mapping)| start..mapping.end).collect()) };
-        let status = match kernel.launch(
-            &Launch { grid, block, dynamic_shared_bytes: shared, arguments: &arguments },
-            &regions,
-            2,
-        ) {
+        let status = match kernel
+            .launch(
+                &Launch {
+                    grid,
+                    block,
+                    dynamic_shared_bytes: shared,
+                    arguments: &arguments,
+                    scrutiny: Default::default(),
+                },
+                &regions,
+                2,
+            )
+            .map_err(|stopped| stopped.stop)
+        {
             Ok(_) => 0,
             Err(Stop::OutOfBounds { space: "global", address, .. }) => fault(address & !0xfff),
             Err(stop) => panic!("{stop}"),

@@ -18,6 +18,7 @@ pub use driver::NO_SUCH_GPU;
 use driver::{Driver, Loaded};
 pub use hiprtc::compile as compile_hip;
 use padgate_allocators::{Arena, Buffer};
+use padgate_emulator::Scrutiny;
 use pages::DevicePages;
 pub use turn::lock_path;
 pub use vendor::{HIP_RUNTIME, Vendor, fault_in_log};
@@ -37,7 +38,7 @@ pub(crate) struct Gpu {
     properties: Properties,
     room: Room,
     mapped_bytes: u64,
-    /// By what they were made from: HIP source, or nothing for the one module of PTX.
+    /// By the HIP source or PTX that they were made from.
     modules: HashMap<String, Loaded>,
     _turn: File,
 }
@@ -64,13 +65,13 @@ impl Gpu {
 
     fn function(&mut self, kernel: &Kernel) -> Result<Loaded, Error> {
         let source = match (self.driver.vendor, &kernel.source) {
-            (Vendor::Cuda, _) => String::new(),
+            (Vendor::Cuda, _) => (kernel.ptx)()?.text().to_owned(),
             (Vendor::Hip, Some(source)) => source(),
             (Vendor::Hip, None) => return Err(Error::Other("HIP cannot run PTX".to_owned())),
         };
         let module = match self.modules.get(&source) {
             Some(&module) => module,
-            None if source.is_empty() => self.driver.load_module((kernel.ptx)()?.text().as_bytes())?,
+            None if self.driver.vendor == Vendor::Cuda => self.driver.load_module(source.as_bytes())?,
             None => self.driver.load_module(&hiprtc::compile(&source, &[])?)?,
         };
         self.modules.insert(source, module);
@@ -134,7 +135,7 @@ impl Device for Gpu {
         if bytes == 0 { Ok(()) } else { self.alone(|driver| driver.fill(address, bytes, value)) }
     }
 
-    fn launch(&mut self, launch: &Launch, _host_threads: usize) -> Result<Trace, Error> {
+    fn launch(&mut self, launch: &Launch, _host_threads: usize, _scrutiny: Scrutiny) -> Result<Trace, Error> {
         match launch.forward {
             Some(forward) => self.alone(|driver| driver.check("launch", forward()))?,
             None => {

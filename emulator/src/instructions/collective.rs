@@ -95,7 +95,12 @@ fn by_group(masks: &Words, active: u32, result: impl Fn(u32) -> u32) -> Words {
 pub fn warp_barrier(d: &mut Decoder) -> Option<Op> {
     d.require(&["warp", "sync"])?;
     let masks = d.source::<u32>()?;
-    op!(d, |warp| member_masks(warp, masks)?)
+    op!(d, |warp| {
+        member_masks(warp, masks)?;
+        if let Some(history) = &mut warp.shared.history {
+            history.sync(&warp.slots[masks.low as usize].0, warp.active);
+        }
+    })
 }
 
 /// The half of `bar.red.or` that comes before the barrier.

@@ -4,12 +4,12 @@
 //! column of B, or, in two registers, columns `2t` and `2t + 1` of the sums.
 
 use super::memory::{Address, Space};
-use crate::VectorUnit;
 use crate::decoder::{Decoder, op};
 use crate::lanes::{LANES, Words, each};
 use crate::simd::Op;
 use crate::stop::{Step, Stop};
 use crate::warp::Warp;
+use crate::{Deed, VectorUnit};
 
 #[inline(always)]
 pub fn whole(warp: &Warp) -> Step {
@@ -43,7 +43,7 @@ fn load_fragments<const N: usize>(d: &mut Decoder) -> Option<Op> {
     op!(d, |warp, unit| {
         whole(warp)?;
         // Each of the first 8 N lanes gives the address of one 16-byte row.
-        if address.locate(warp, unit, 16, false, u32::MAX >> (LANES - 8 * N))? != Space::Shared {
+        if address.locate(warp, unit, 16, Deed::Read, u32::MAX >> (LANES - 8 * N))? != Space::Shared {
             return Err(Stop::Unsupported("`ldmatrix` outside shared memory").into());
         }
         for (fragment, slot) in fragments.into_iter().enumerate() {

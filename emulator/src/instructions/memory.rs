@@ -1,7 +1,6 @@
 //! `ld` and `st`.
 
 use super::convert::Extension;
-use crate::VectorUnit;
 use crate::bank::Bank;
 use crate::decoder::{Decoder, Type, op};
 use crate::lanes::{LANES, Words, each, members};
@@ -9,6 +8,7 @@ use crate::simd::Op;
 use crate::stop::{Step, Stop};
 use crate::syntax::Operand;
 use crate::warp::{Register, Warp};
+use crate::{Deed, Site, VectorUnit};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Space {
@@ -56,6 +56,7 @@ pub struct Address {
     space: Option<Space>,
     base: Register,
     offset: i64,
+    site: Site,
 }
 
 impl Address {
@@ -65,13 +66,18 @@ impl Address {
             space = Space::named(d.space_of(name)?).filter(|own| space.is_none_or(|stated| stated == *own))?.into();
         }
         let narrow = space.is_some_and(|space| space != Space::Global);
-        Some(Self { space, base: if narrow { d.readable::<u32>(base) } else { d.readable::<u64>(base) }?, offset })
+        Some(Self {
+            space,
+            base: if narrow { d.readable::<u32>(base) } else { d.readable::<u64>(base) }?,
+            offset,
+            site: d.site,
+        })
     }
 
     /// Checks the accesses of `size` bytes that `lanes` make.
     #[inline(always)]
-    pub fn locate(self, warp: &mut Warp, unit: VectorUnit, size: u32, write: bool, lanes: u32) -> Step<Space> {
-        let base = warp.view::<u64>(self.base);
+    pub fn locate(self, warp: &mut Warp, unit: VectorUnit, size: u32, deed: Deed, lanes: u32) -> Step<Space> {
+        let (base, write) = (warp.view::<u64>(self.base), deed != Deed::Read);
         let address = |lane| base.at(lane).wrapping_add_signed(self.offset);
         let space = match self.space {
             Some(space) => space,
@@ -96,7 +102,7 @@ impl Address {
         }
         let low = warp.words(self.base.low);
         let addresses = each(|lane| low[lane].wrapping_add(self.offset as u32));
-        space.bank(warp).locate(unit, addresses, size, lanes).map(|()| space)
+        space.bank(warp).locate(unit, addresses, size, lanes, (deed, self.site)).map(|()| space)
     }
 }
 
@@ -153,7 +159,7 @@ pub fn load(d: &mut Decoder) -> Option<Op> {
         _ => {
             let slots = word_slots(&elements, of)?;
             op!(d, |warp, unit| {
-                let space = address.locate(warp, unit, size, false, warp.active)?;
+                let space = address.locate(warp, unit, size, Deed::Read, warp.active)?;
                 for (index, &slot) in slots.iter().enumerate() {
                     let words = space.gather::<4>(warp, unit, 4 * index as u32);
                     warp.set_words(slot, words);
@@ -167,7 +173,7 @@ pub fn load(d: &mut Decoder) -> Option<Op> {
 fn load_extending<const N: usize>(d: &mut Decoder, address: Address, elements: Vec<Register>, of: Type) -> Option<Op> {
     let extension = Extension::of(of);
     op!(d, |warp, unit| {
-        let space = address.locate(warp, unit, (N * elements.len()) as u32, false, warp.active)?;
+        let space = address.locate(warp, unit, (N * elements.len()) as u32, Deed::Read, warp.active)?;
         for (index, &element) in elements.iter().enumerate() {
             let words = space.gather::<N>(warp, unit, (N * index) as u32);
             if element.is_wide() {
@@ -194,7 +200,7 @@ pub fn store(d: &mut Decoder) -> Option<Op> {
 /// Stores the low `N` bytes of each slot, one after another.
 fn store_slots<const N: usize>(d: &mut Decoder, address: Address, slots: Vec<u32>) -> Option<Op> {
     op!(d, |warp, unit| {
-        let space = address.locate(warp, unit, (N * slots.len()) as u32, true, warp.active)?;
+        let space = address.locate(warp, unit, (N * slots.len()) as u32, Deed::Write, warp.active)?;
         for (index, &slot) in slots.iter().enumerate() {
             space.scatter::<N>(warp, (N * index) as u32, slot);
         }
@@ -213,8 +219,8 @@ pub fn copy(d: &mut Decoder) -> Option<Op> {
     let (target, source) = (Address::decode(d, Some(Space::Shared))?, Address::decode(d, Some(Space::Global))?);
     let &Operand::Integer(size @ (4 | 8 | 16)) = d.operand()? else { return None };
     op!(d, |warp, unit| {
-        source.locate(warp, unit, size as u32, false, warp.active)?;
-        target.locate(warp, unit, size as u32, true, warp.active)?;
+        source.locate(warp, unit, size as u32, Deed::Read, warp.active)?;
+        target.locate(warp, unit, size as u32, Deed::Write, warp.active)?;
         for skip in (0..size as u32).step_by(4) {
             let words = warp.global.located.gather::<4>(skip);
             warp.shared.scatter::<4>(skip, &words, warp.active);
@@ -232,7 +238,7 @@ pub fn shared_atomic(d: &mut Decoder) -> Option<Op> {
     let (result, address, operand) =
         (d.destination::<u32>()?, Address::decode(d, Some(Space::Shared))?, d.source::<u32>()?);
     op!(d, |warp, unit| {
-        address.locate(warp, unit, 4, true, warp.active)?;
+        address.locate(warp, unit, 4, Deed::Atomic, warp.active)?;
         let (mut old, mut new) = ([0; LANES], *warp.words(operand.low));
         for lane in members(warp.active) {
             old[lane] = u32::from_le_bytes(warp.shared.bytes(lane, 0));

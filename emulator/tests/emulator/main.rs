@@ -2,12 +2,13 @@
 #![allow(unsafe_code)]
 
 mod control;
+mod hazards;
 mod memory;
 mod narrow;
 mod scalar;
 mod warp_wide;
 
-use padgate_emulator::{Launch, Module, Regions, Stop, Trace, VectorUnit};
+use padgate_emulator::{Launch, Module, Regions, Scrutiny, Stop, Trace, VectorUnit};
 use rand_chacha::ChaCha8Rng;
 use rand_chacha::rand_core::{Rng, SeedableRng};
 
@@ -32,7 +33,8 @@ fn module(declarations: &str, body: &str) -> Module {
     ))
 }
 
-/// Runs a thread for each item of `memory`, in blocks of `block`. Every vector unit has to give the same.
+/// Runs a thread for each item of `memory`, in blocks of `block`. Every vector unit has to give the same, with
+/// the race check and without it.
 fn launch(module: &Module, memory: &[Words], block: usize) -> Result<(Vec<Words>, Trace, u64), Stop> {
     let run = |(host_threads, unit)| {
         let mut memory = memory.to_vec();
@@ -41,11 +43,14 @@ fn launch(module: &Module, memory: &[Words], block: usize) -> Result<(Vec<Words>
         // SAFETY: nothing else uses the vector during the launch.
         let regions = unsafe { Regions::new(std::iter::once(start..end).collect()) };
         let (grid, block) = ([(memory.len() / block) as u32, 1, 1], [block as u32, 1, 1]);
-        let launch = Launch { grid, block, dynamic_shared_bytes: 4096, arguments: &[start.to_le_bytes().into()] };
-        let trace = module.kernel_for("test", unit)?.launch(&launch, &regions, host_threads)?;
+        let (arguments, scrutiny) =
+            (&[start.to_le_bytes().into()], Scrutiny { races: host_threads > 1, barriers: true, fill: 0 });
+        let launch = Launch { grid, block, dynamic_shared_bytes: 4096, arguments, scrutiny };
+        let trace = module.kernel_for("test", unit)?.launch(&launch, &regions, host_threads).map_err(|own| own.stop)?;
         Ok((memory, trace, start))
     };
-    let mut results = (1..).zip(VectorUnit::available()).map(run).collect::<Result<Vec<_>, Stop>>()?;
+    let units = VectorUnit::available().chain([VectorUnit::best()]);
+    let mut results = (1..).zip(units).map(run).collect::<Result<Vec<_>, Stop>>()?;
     assert!(results.iter().all(|result| result.0 == results[0].0), "the vector units differ");
     Ok(results.swap_remove(results.len() - 1))
 }

@@ -1,11 +1,13 @@
 //! What an emulated GPU says about itself, and the calls that have nothing to do on it.
 
 use std::ffi::{c_char, c_int};
+use std::sync::atomic::Ordering;
 
-use super::{Hook, SUCCESS, Status, hooked, hooks, rig, stop};
+use padgate_devices::DEFAULT_SHARED_BYTES;
+
+use super::{Hook, SUCCESS, Status, hooked, hooks, registry, rig, stop};
 
 const MEMORY_BYTES: u64 = 1 << 40;
-const DEFAULT_SHARED_BYTES: u64 = 48 << 10;
 
 pub fn hooks() -> Vec<Hook> {
     hooks! {
@@ -17,13 +19,14 @@ pub fn hooks() -> Vec<Hook> {
         "cudaDeviceGetPCIBusId" => bus_id,
         "cudaMemGetInfo" => memory,
         "cudaFuncGetAttributes" => function_attributes,
+        "cudaFuncSetAttribute" => set_function_attribute,
         "cudaGetErrorString" => error_text,
         "cudaStreamCreateWithFlags" | "cudaEventCreateWithFlags" | "cublasCreate_v2" => give_handle,
         "cudaStreamIsCapturing" => not_capturing,
         // Every hook has finished its work when it returns, and none leaves an error behind.
         "cudaDeviceSynchronize" | "cudaStreamSynchronize" | "cudaEventSynchronize" | "cudaEventRecord"
             | "cudaStreamWaitEvent" | "cudaGetLastError" | "cudaPeekAtLastError" | "cudaSetDevice"
-            | "cudaSetDeviceFlags" | "cudaFuncSetAttribute" | "cudaStreamDestroy" | "cudaEventDestroy"
+            | "cudaSetDeviceFlags" |  "cudaStreamDestroy" | "cudaEventDestroy"
             | "cublasSetStream_v2" | "cublasSetMathMode" | "cublasSetWorkspace_v2" | "cublasDestroy_v2" => accept,
     }
 }
@@ -86,7 +89,7 @@ unsafe extern "C" fn properties(target: *mut u8, _device: c_int) -> Status {
         target.write_bytes(0, size);
         target.copy_from_nonoverlapping(own.model.as_ptr(), own.model.len().min(255));
         answer(target, 288, MEMORY_BYTES);
-        answer(target, 296, DEFAULT_SHARED_BYTES);
+        answer(target, 296, u64::from(DEFAULT_SHARED_BYTES));
         // Registers in a block, then the warp size.
         answer(target, 304, [65536u32, 32]);
         // The most threads in a block, then the limits of a block and of a grid.
@@ -130,6 +133,14 @@ unsafe extern "C" fn function_attributes(target: *mut u8, _function: usize) -> S
     let architecture = rig().properties().architecture;
     // SAFETY: the API.
     unsafe { answer(target, 0, [0u64; 3]) | answer(target, 24, [1024, 0, architecture, architecture]) }
+}
+
+extern "C" fn set_function_attribute(function: usize, attribute: c_int, value: u32) -> Status {
+    const MAX_DYNAMIC_SHARED_BYTES: c_int = 8;
+    if attribute == MAX_DYNAMIC_SHARED_BYTES {
+        registry::kernel(function).allowed_shared_bytes.store(value, Ordering::Relaxed);
+    }
+    SUCCESS
 }
 
 extern "C" fn error_text() -> *const c_char {

@@ -74,8 +74,7 @@ fn look_up(function: usize) -> &'static Kernel {
         registered.unwrap_or_else(|| stop("the build launched a kernel that it never registered".to_owned()));
     registered.kernel.get_or_init(|| {
         let ptx = || registered.container.ok_or("the kernel has no PTX".to_owned())?.module();
-        let signature = Arc::new(Signature::parse(&registered.name.to_string_lossy()));
-        Kernel { signature, ptx: Box::new(move || ptx().map_err(Error::Other)), source: None }
+        Kernel::new(Signature::parse(&registered.name.to_string_lossy()), move || ptx().map_err(Error::Other), None)
     })
 }
 

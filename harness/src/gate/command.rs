@@ -4,16 +4,16 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use clap::{Args, value_parser};
-use padgate_cases::{Case, Routing};
+use padgate_cases::{Case, Routing, Shape};
 use padgate_results::{Exit, Finding, Judgement, Partition, Plan, Run, Summary, terminal};
 
 use super::Gate;
-use crate::dispatch::survey::Configured;
+use crate::dispatch::survey::{self, Configured};
 use crate::options::{Destination, Judging, Target, choice};
 use crate::rules::Rules;
 use crate::selection::Selection;
 use crate::session::Session;
-use crate::{coverage, output};
+use crate::{coverage, output, shrink};
 
 #[derive(Args)]
 pub struct Options {
@@ -33,9 +33,12 @@ pub struct Options {
     /// Seeds the inputs, and a uniform routing
     #[arg(long, value_name = "N", default_value_t = 1)]
     seed: u64,
-    /// worst or uniform. Only worst can give a pass
+    /// worst, uniform or repeated. Only worst can give a pass
     #[arg(long, value_name = "R", default_value_t, value_parser = choice::<Routing>)]
     routing: Routing,
+    /// Reduce each failing case to a small one with the same finding. On a GPU, that takes more faults
+    #[arg(long)]
+    shrink: bool,
     /// Run only share I of N of the cases
     #[arg(long, value_name = "I/N")]
     partition: Option<Partition>,
@@ -96,8 +99,11 @@ pub fn command(options: &Options) -> Result<Exit> {
     }
     output::print(session.heading())?;
 
-    let known = left.iter().map(|case| &case.shape).filter(|shape| session.lack(shape).is_none());
-    let kinds = known.flat_map(|shape| [shape.m, shape.result_rows()].map(|m| (shape.weight_type.as_str(), m)));
+    let known = if options.shrink { &Vec::from_iter(own.iter().map(|(case, _)| *case)) } else { &left };
+    let known = known.iter().map(|case| &case.shape).filter(|shape| session.lack(shape).is_none());
+    // A case that shrinks may come to either kind of `m`.
+    let ms = |shape: &Shape| if options.shrink { survey::MS } else { [shape.m, shape.result_rows()] };
+    let kinds = known.flat_map(|shape| ms(shape).map(|m| (shape.weight_type.as_str(), m)));
     let configured = Configured::learn(&session, kinds.filter(|_| rules.need_configured_tiles()))?;
     let gate = Gate {
         session: &session,
@@ -108,8 +114,13 @@ pub fn command(options: &Options) -> Result<Exit> {
         reps,
         folder: folder.as_ref(),
     };
-    gate.announce_faults(&left)?;
-    let Judged { mut judgements, findings, strays } = run(&gate, &own)?;
+    gate.announce_faults(&left, options.shrink)?;
+    let Judged { mut judgements, mut findings, strays } = run(&gate, &own)?;
+    if options.shrink {
+        let gate = Gate { reps: 1, folder: None, ..gate };
+        let find = |worker: &mut _, case: &_| Ok(gate.findings(case, &gate.run(worker, case)?));
+        shrink::findings(&session, cases.iter(), findings.iter_mut().collect(), find)?;
+    }
     for judgement in &mut judgements {
         judgement.waived = waivers.reason(&judgement.counted()).unwrap_or_default();
     }

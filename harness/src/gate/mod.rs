@@ -44,7 +44,7 @@ impl Gate<'_> {
     }
 
     /// Says how often a GPU will be made to fault, since each fault is logged and may be alerted on.
-    pub fn announce_faults(&self, cases: &[&Case]) -> Result<()> {
+    pub fn announce_faults(&self, cases: &[&Case], shrinks: bool) -> Result<()> {
         let (mut usual, mut most, short) = (0, 0, self.rules.variants.len() as u32);
         for Case { shape, .. } in cases {
             let launches = shape.weight_sets() as usize * shape.form.o as usize;
@@ -57,7 +57,8 @@ impl Gate<'_> {
         }
         let notice = format!(
             "This faults the GPU on purpose: {usual} times for the controls, once more for each padding that is \
-             short, and at most {most} times.\n"
+             short, and at most {most} times.{}\n",
+            if shrinks { " --shrink gates more cases, which fault it further." } else { "" }
         );
         if self.session.is_emulated() { Ok(()) } else { output::print(notice) }
     }

@@ -1,18 +1,23 @@
 //! `padgate test`
 
-mod checks;
+mod bounds;
+mod check;
+mod deep;
+mod plan;
 mod print;
+mod trial;
 
 use anyhow::{Context, Result, ensure};
+pub use check::{Check, CheckList};
 use clap::{Args, ValueEnum};
 use padgate_cases::text::{alternatives, excerpt};
-use padgate_cases::{Case, OPS, Routing};
+use padgate_cases::{Case, HUGE, OPS, Routing};
 use padgate_devices::{DeviceName, Vendor};
 use padgate_results::Exit;
+pub use plan::Plan;
 use regex::Regex;
+pub use trial::Status;
 
-use crate::attempt::Bench;
-use crate::observation::POOL_NOT_TAKEN;
 use crate::options::{Destination, Target, choice};
 use crate::output;
 use crate::selection::Selection;
@@ -48,10 +53,15 @@ pub struct Options {
     /// Seeds the inputs, and a uniform routing
     #[arg(long, value_name = "N", default_value_t = 1)]
     seed: u64,
-    /// uniform or worst
+    /// uniform, worst, or repeated, in which a token picks one expert twice
     #[arg(long, value_name = "R", default_value_t = Routing::Uniform, value_parser = choice::<Routing>)]
     routing: Routing,
-    /// Make any refusal or cuBLAS case inconclusive
+    #[command(flatten)]
+    checks: CheckList,
+    /// Reduce each failing case to a small one with the same finding
+    #[arg(long)]
+    shrink: bool,
+    /// Make any refusal or cuBLAS case inconclusive, and any check of --check all that the device cannot do
     #[arg(long)]
     strict: bool,
     #[command(flatten)]
@@ -114,6 +124,10 @@ impl Filter {
 
 pub fn command(options: &Options) -> Result<Exit> {
     let (chosen, filter) = (options.selection.read()?, Filter::new(options)?);
+    ensure!(
+        options.routing != Routing::Worst || !options.selection.has_suite(HUGE),
+        "--suite {HUGE} needs experts far into the weights, and the worst routing picks the first"
+    );
     let session =
         Session::open(&Target { device: options.backend.or(options.target.device), ..options.target.clone() })?;
     let types = &session.description.types;
@@ -131,28 +145,17 @@ pub fn command(options: &Options) -> Result<Exit> {
         output::note(text);
         Ok(())
     };
-    say(&session.heading())?;
+    let checks = options.checks.on(session.device());
+    say(&(session.heading() + &checks.heading()))?;
 
-    let (bench, progress) = (
-        Bench { session: &session, seed: options.seed, routing: options.routing },
-        output::progress(cases.len(), "cases"),
-    );
-    let tested = session.in_parallel(&cases, |worker, case| {
-        progress.set_message(case.to_string());
-        let tested = checks::test(&bench, worker, case);
-        ensure!(tested.0.reason != POOL_NOT_TAKEN, POOL_NOT_TAKEN);
-        progress.inc(1);
-        Ok(tested)
-    })?;
-    drop(progress);
-    let (rows, findings): (Vec<_>, Vec<_>) = tested.into_iter().unzip();
-    let findings = findings.concat();
+    let plan = Plan { checks: &checks, seed: options.seed, routing: options.routing, shrink: options.shrink };
+    let (rows, findings) = plan.run(&session, &cases)?;
     if let Some(folder) = &folder {
         folder.write_table("tests.tsv", &rows)?;
         folder.write_table("findings.tsv", &findings)?;
     }
     output::print(print::table(&rows, options.output, &session)?)?;
     findings.iter().try_for_each(|finding| say(finding))?;
-    let (summary, exit) = print::summary(&rows, options.strict);
+    let (summary, exit) = print::summary(&rows, options.strict, checks.shortfall(options.strict));
     say(&summary).map(|()| exit)
 }

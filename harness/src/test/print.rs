@@ -7,7 +7,7 @@ use padgate_results::Exit;
 use strum::VariantArray;
 
 use super::Output;
-use super::checks::{Row, Status};
+use super::trial::{Row, Status};
 use crate::session::Session;
 
 const COLUMNS: [&str; 9] =
@@ -65,7 +65,8 @@ fn line(Row { op_name, op_params, status, route, reason, .. }: &Row) -> String {
     format!("  {op_name}({op_params}): {status}{route} {reason}").trim_end().to_owned()
 }
 
-pub fn summary(rows: &[Row], strict: bool) -> (String, Exit) {
+/// `shortfall` says which checks that were asked for could not be done.
+pub fn summary(rows: &[Row], strict: bool, shortfall: Option<String>) -> (String, Exit) {
     let counts = |rows: &[&Row]| {
         let each = Status::VARIANTS
             .iter()
@@ -78,6 +79,7 @@ pub fn summary(rows: &[Row], strict: bool) -> (String, Exit) {
     });
     let routes: String = by_route.iter().map(|(route, rows)| format!("  {route}: {}\n", counts(rows))).collect();
     let has = |status| rows.iter().any(|row| row.status == status);
+    let shortfall = shortfall.map(|shortfall| format!("inconclusive: {shortfall}"));
     let (exit, conclusion) = if has(Status::Fail) {
         (Exit::Failed, "failed")
     } else if has(Status::NotRun) {
@@ -86,6 +88,8 @@ pub fn summary(rows: &[Row], strict: bool) -> (String, Exit) {
         (Exit::Inconclusive, "inconclusive: nothing ran")
     } else if strict && (has(Status::Refused) || has(Status::Library)) {
         (Exit::Inconclusive, "inconclusive: some cases were refused or go to cuBLAS, and the test is strict")
+    } else if let Some(shortfall) = &shortfall {
+        (Exit::Inconclusive, shortfall.as_str())
     } else {
         (Exit::Passed, "passed")
     };

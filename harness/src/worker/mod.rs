@@ -4,10 +4,10 @@ pub mod protocol;
 
 use std::collections::HashMap;
 use std::fs::File;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::io::{self, Write};
 use std::os::fd::AsFd;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow};
 use nix::sys::prctl;
@@ -16,14 +16,11 @@ use nix::sys::signal::Signal;
 use padgate_cases::{Accuracy, Inputs, Layout, Shape, Subject, SubjectError};
 use padgate_devices::{DeviceName, Event, Rig};
 use padgate_kernels::{BuiltIn, Form};
-use protocol::{Assignment, Description, Message, Reply, Request, RunRequest};
+use protocol::{Assignment, Description, Finished, Message, Reply, Request, RunRequest};
 
 use crate::dispatch::catalogue::catalogue;
 use crate::dispatch::tally::tally;
 use crate::dispatch::walk::{Walker, capture};
-
-/// A palette that takes longer to make is worth passing on to later workers.
-const SLOW_PALETTE: Duration = Duration::from_millis(20);
 
 /// The pipe to the supervisor.
 #[derive(Clone)]
@@ -48,8 +45,10 @@ impl Pipe {
 
 /// What the runs of one case share.
 struct Prepared {
+    /// As if the weights were in an ordinary buffer.
     shape: Shape,
     seed: u64,
+    palette: Vec<u8>,
     inputs: Inputs,
     references: HashMap<Layout, Vec<f32>>,
 }
@@ -127,58 +126,47 @@ impl Server {
             Request::Survey => Reply::Properties(self.rig.properties().clone()),
             Request::ReadByte { size, offset, setup } => {
                 self.rig.begin(setup)?;
-                Reply::Byte(BuiltIn::new(&self.rig, Form::Padded, None).read_byte(size, offset)?)
+                Reply::Byte(BuiltIn::new(&self.rig, Form::Padded, None, None).read_byte(size, offset)?)
             }
             Request::Catalogue(space) => Reply::Catalogue(catalogue(&walker, &space)?),
             Request::Tally(request) => {
                 tally(&walker, &request).map(|(tally, unknown)| Reply::Tally(tally, unknown.map(Box::new)))?
             }
-            Request::Run(request) => self.run(request)?,
+            Request::Run(request) => Reply::Finished(self.run(request)?),
         })
     }
 
-    fn run(
-        &mut self,
-        RunRequest { shape, seed, layout, setup, palette, keep_result }: RunRequest,
-    ) -> Result<Reply, SubjectError> {
-        let (picks, mut slow_palette) = (layout.picks(&shape, seed), None);
+    fn run(&mut self, request: RunRequest) -> Result<Finished, SubjectError> {
+        let RunRequest { shape, seed, layout, setup, palette, keep_result } = request;
+        let picks = layout.picks(&shape, seed);
         self.rig.begin(setup)?;
         if self.rig.is_dry() {
-            return self.subject.run(&shape, &picks, None).map(|_| Reply::Finished {
-                accuracy: None,
-                slow_palette,
-                result: None,
-            });
+            return self.subject.run(&shape, &picks, None).map(|_| Finished::default());
         }
-        let prepared = match self.prepared.take().filter(|prepared| prepared.shape == shape && prepared.seed == seed) {
+        let mut ordinary = shape.clone();
+        ordinary.form.compute = false;
+        let prepared = match self.prepared.take().filter(|prepared| prepared.shape == ordinary && prepared.seed == seed)
+        {
             Some(prepared) => prepared,
             None => {
-                let (codec, start) = (self.subject.codec(&shape.weight_type)?, Instant::now());
+                let codec = self.subject.codec(&shape.weight_type)?;
                 let palette = palette.unwrap_or_else(|| Inputs::palette(seed, &*codec));
-                slow_palette = (keep_result || start.elapsed() > SLOW_PALETTE).then(|| palette.clone());
                 let type_b = shape.types().nth(1).map(|name| self.subject.codec(name)).transpose()?;
-                Prepared {
-                    inputs: Inputs::new(&shape, seed, &*codec, type_b.as_deref(), palette),
-                    shape,
-                    seed,
-                    references: HashMap::new(),
-                }
+                let inputs = Inputs::new(&shape, seed, &*codec, type_b.as_deref(), palette.clone());
+                Prepared { shape: ordinary, seed, palette, inputs, references: HashMap::new() }
             }
         };
-        let Prepared { shape, inputs, references, .. } = self.prepared.insert(prepared);
-        let result = self.subject.run(shape, &picks, Some(inputs))?;
+        let Prepared { palette, inputs, references, .. } = self.prepared.insert(prepared);
+        let result = self.subject.run(&shape, &picks, Some(inputs))?;
+        let bits = || Vec::from_iter(result.iter().map(|value| value.to_bits()));
         if keep_result {
-            return Ok(Reply::Finished {
-                accuracy: None,
-                slow_palette,
-                result: Some(result.into_iter().map(f32::to_bits).collect()),
-            });
+            return Ok(Finished { palette: Some(palette.clone()), result: Some(bits()), ..Finished::default() });
         }
         let reference = references.entry(layout).or_insert_with(|| inputs.reference(&picks));
-        Ok(Reply::Finished {
+        Ok(Finished {
             accuracy: Some(Accuracy::of(&result, reference, shape.result_rows() as usize)),
-            slow_palette,
-            result: None,
+            digest: self.rig.guards_tensors().then(|| BuildHasherDefault::<DefaultHasher>::new().hash_one(bits())),
+            ..Finished::default()
         })
     }
 }

@@ -39,7 +39,7 @@ pub struct RunRequest {
     pub seed: u64,
     pub layout: Layout,
     pub setup: Setup,
-    /// The palette of this type and seed, if a worker has found it slow to make.
+    /// The palette of this type and seed, if it has to be another build's.
     pub palette: Option<Vec<u8>>,
     /// Send back the bits of the result and the palette, and skip the reference.
     pub keep_result: bool,
@@ -60,12 +60,18 @@ pub enum Reply {
     Catalogue(Vec<Entry>),
     /// With the shape at which it stopped, if one has to be measured first.
     Tally(Tally, Option<Box<(Position, Entry)>>),
-    /// A dry dispatch has no `accuracy`.
-    Finished {
-        accuracy: Option<Accuracy>,
-        slow_palette: Option<Vec<u8>>,
-        result: Option<Vec<u32>>,
-    },
+    Finished(Finished),
+}
+
+/// A dry dispatch has none of these.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Finished {
+    pub accuracy: Option<Accuracy>,
+    /// A hash of the result, in a run that checks.
+    pub digest: Option<u64>,
+    /// These two answer `keep_result`.
+    pub palette: Option<Vec<u8>>,
+    pub result: Option<Vec<u32>>,
 }
 
 /// A request is answered by any number of events, and then a reply unless one of them ended it.

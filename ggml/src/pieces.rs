@@ -1,0 +1,60 @@
+//! The bytes that a graph's input tensors hold, made a piece at a time.
+
+use std::borrow::Cow;
+
+use padgate_cases::Inputs;
+
+use crate::graph::{Input, Operands};
+
+/// What lies between the values of a view. It is small and finite in every type, and shows if it is cleared.
+const GAP: u8 = 0x11;
+/// A view of a larger tensor leaves the gaps alone, so that they take no memory.
+const MAX_IMAGE_BYTES: u64 = 64 << 20;
+
+pub struct Pieces<'a> {
+    pub operands: &'a Operands,
+    pub picks: &'a [u32],
+    /// A dry dispatch has only picks.
+    pub inputs: Option<&'a Inputs>,
+}
+
+/// Whole rows of an input, from some first row on.
+type Rows<'a> = (&'a Input, u64, Cow<'a, [u8]>);
+
+impl Pieces<'_> {
+    /// Visits each piece of each tensor that is `wanted`, with its offset there.
+    pub fn visit(&self, wanted: impl Fn(&Input) -> bool, mut visit: impl FnMut(&Input, u64, &[u8])) {
+        let Operands { weights, activations, picks } = self.operands;
+        let mut tensor = |input: &Input, rows: &mut dyn Iterator<Item = Rows>| {
+            if wanted(input) {
+                visit_tensor(input, rows, &mut visit);
+            }
+        };
+        picks
+            .iter()
+            .for_each(|input| tensor(input, &mut [(input, 0, bytemuck::cast_slice(self.picks).into())].into_iter()));
+        let Some(inputs) = self.inputs else { return };
+        let mut own = Some((activations, 0, inputs.activation_bytes().into()));
+        for (set, input) in (0..).zip(weights) {
+            let matrix =
+                |expert| (input, u64::from(expert) * input.storage.sizes[1], inputs.weights(set, expert).into());
+            let overlapping = own.take_if(|_| input.shares_base_with(activations));
+            tensor(input, &mut Inputs::used_experts(self.picks).into_iter().map(matrix).chain(overlapping));
+        }
+        own.into_iter().for_each(|rows| tensor(activations, &mut [rows].into_iter()));
+    }
+}
+
+fn visit_tensor(tensor: &Input, rows: &mut dyn Iterator<Item = Rows>, visit: &mut impl FnMut(&Input, u64, &[u8])) {
+    let has_image = tensor.storage.is_view() && tensor.storage.base_bytes <= MAX_IMAGE_BYTES;
+    let mut image = has_image.then(|| vec![GAP; tensor.storage.base_bytes as usize]);
+    for (input, first_row, bytes) in rows {
+        for (offset, bytes) in input.storage.stretches(first_row, &bytes) {
+            match &mut image {
+                Some(image) => image[offset as usize..][..bytes.len()].copy_from_slice(bytes),
+                None => visit(tensor, offset, bytes),
+            }
+        }
+    }
+    image.into_iter().for_each(|image| visit(tensor, 0, &image));
+}
