@@ -4,7 +4,7 @@
 //! to give the same bits as before. If it does not, runs with NaN in one buffer each show where it came from.
 
 use padgate_cases::{Case, Form, Layout, Shape};
-use padgate_devices::{FlawKind, Guards, Memory, Mode, Poison, SHARED, Size};
+use padgate_devices::{FlawKind, Guards, Memory, Mode, Poison, SHARED, Size, Watch};
 use padgate_results::{Finding, Kind, Outcome, UNKNOWN_BUFFER};
 
 use super::check::Check;
@@ -13,16 +13,23 @@ use crate::attempt::Attempt;
 use crate::probe;
 
 impl Trial<'_> {
-    /// `plain` is a run of the case that went to its end.
-    pub fn check_deeply(&mut self, layout: Layout, plain: &Attempt) -> Checked {
-        let mut guards = self.guards(Size::Ample);
-        guards.watch.races = self.checks.has(Check::Race);
-        if !self.checks.has(Check::Uninit) {
-            let run = self.attempt(layout, Mode::Guarded(guards))?;
-            return run.digest.map(drop).ok_or(format!("{} faulted in the race check alone", run.row.kernel));
+    fn with_races(&self) -> Guards {
+        let guards = self.guards(Size::Ample);
+        Guards { watch: Watch { races: self.checks.has(Check::Race), ..guards.watch }, ..guards }
+    }
+
+    pub fn check_races(&mut self, layout: Layout) -> Checked {
+        if !self.checks.has(Check::Race) {
+            return Ok(());
         }
+        let run = self.attempt(layout, Mode::Guarded(self.with_races()))?;
+        run.digest.map(drop).ok_or(format!("{} faulted during the race check", run.row.kernel))
+    }
+
+    /// This checks for races too. `plain` is a run of the case that went to its end.
+    pub fn check_uninit(&mut self, layout: Layout, plain: &Attempt) -> Checked {
         let case = self.in_compute_buffer(layout, plain);
-        let poisoned = self.poisoned(&case, layout, Guards { poison: Poison::Everywhere, ..guards })?;
+        let poisoned = self.poisoned(&case, layout, Guards { poison: Poison::Everywhere, ..self.with_races() })?;
         self.add_flaws(&poisoned, |kind| matches!(kind, FlawKind::Race | FlawKind::InputChanged));
         if poisoned.digest == plain.digest {
             return Ok(());

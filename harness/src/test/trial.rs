@@ -103,9 +103,12 @@ impl Trial<'_> {
             return Ok((Status::Library, "cuBLAS cannot be emulated".to_owned()));
         }
         for &layout in layouts {
-            let whole = self.check_bounds(layout)?;
-            if self.checks.has(Check::Race) || self.checks.has(Check::Uninit) {
-                self.check_deeply(layout, &whole)?;
+            match self.check_bounds(layout) {
+                Ok(whole) if self.checks.has(Check::Uninit) => self.check_uninit(layout, &whole)?,
+                Ok(_) => self.check_races(layout)?,
+                // A race may be what sent the run astray.
+                Err(reason) if !self.findings.is_empty() => return self.check_races(layout).and(Err(reason)),
+                Err(reason) => return Err(reason),
             }
         }
         Ok((Status::Ok, String::new()))

@@ -1,5 +1,6 @@
 //! The binary as users run it, on the built-in kernels.
 
+mod checks;
 #[path = "../common/mod.rs"]
 mod common;
 mod gate;

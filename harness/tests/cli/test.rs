@@ -8,10 +8,10 @@ use crate::common::stand_ins::StandIns;
 use crate::common::{SMALL, finish, gate, padgate, reproduce, test, write};
 
 /// Its weights and its result each end 64 bytes short of a guard.
-const DENSE: &str = "MUL_MAT(type_a=q4_0,m=16,n=3,k=192)";
+pub const DENSE: &str = "MUL_MAT(type_a=q4_0,m=16,n=3,k=192)";
 
 /// The built-in PTX with `code` at the start of each matmul, where `%at` holds one of its arguments.
-fn planted(folder: &TempDir, argument: usize, code: &str) -> PathBuf {
+pub fn planted(folder: &TempDir, argument: usize, code: &str) -> PathBuf {
     let plant = |piece: &str| {
         let name = piece.split('(').next().filter(|name| name.starts_with("_Z9mul_mat_q"));
         let code = name.map(|name| {
@@ -23,13 +23,6 @@ fn planted(folder: &TempDir, argument: usize, code: &str) -> PathBuf {
 }
 
 #[test]
-fn the_built_in_kernels_are_clean_in_the_default_suite() {
-    for form in ["padded", "bounded"] {
-        test(&format!("--kernels {form} -p k=(256|160)$")).exits(0, " 0 fail, 0 refused, 0 cuBLAS, 0 n/a, 0 not-run");
-    }
-}
-
-#[test]
 fn an_access_one_byte_out_is_found_on_either_side_of_a_tensor() {
     let folder = TempDir::new().unwrap();
     for (argument, code, expected) in [
@@ -38,7 +31,7 @@ fn an_access_one_byte_out_is_found_on_either_side_of_a_tensor() {
         (0, "ld.u8 %word, [%at+1792];", Some("fault weights read 65")),
         (0, "ld.u8 %word, [%at+-1];", Some("slack weights read -1")),
         (0, "ld.u8 %word, [%at+-9000];", Some("fault weights read ")),
-        (0, "ld.u32 %word, [%at+2];", Some("bad-access unknown  ")),
+        (0, "ld.u32 %word, [%at+2];", Some("misaligned unknown  ")),
         (0, "mov.u64 %at, 64; ld.u8 %word, [%at];", Some("bad-access unknown  ")),
         (4, "st.u8 [%at+192], 0;", Some("slack dst write 1")),
     ] {
