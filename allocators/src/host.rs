@@ -81,3 +81,20 @@ impl Arena<HostPages> {
         Some(unsafe { std::slice::from_raw_parts_mut(start, len as usize) })
     }
 }
+
+/// Has memory put behind bytes that are about to be written: at once, and in huge pages where they fit.
+pub fn populate(bytes: &[u8]) {
+    const HUGE_PAGE: usize = 2 << 20;
+    const WORTH_A_CALL: usize = 32 << 10;
+    let Range { start, end } = bytes.as_ptr_range();
+    for (advice, unit, least) in
+        [(libc::MADV_HUGEPAGE, HUGE_PAGE, HUGE_PAGE), (libc::MADV_POPULATE_WRITE, 4096, WORTH_A_CALL)]
+    {
+        let first = start.map_addr(|address| address.next_multiple_of(unit));
+        let length = (end.addr() / unit * unit).saturating_sub(first.addr());
+        if length >= least {
+            // SAFETY: neither changes any byte. A kernel that refuses them only makes the write slower.
+            unsafe { libc::madvise(first.cast_mut().cast(), length, advice) };
+        }
+    }
+}

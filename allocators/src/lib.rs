@@ -9,5 +9,5 @@ mod host;
 mod placement;
 
 pub use arena::{AllocationError, Arena, Buffer, Pages};
-pub use host::HostPages;
+pub use host::{HostPages, populate};
 pub use placement::Placement;

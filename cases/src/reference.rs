@@ -101,14 +101,27 @@ impl Limits {
     }
 }
 
+/// In several sums side by side, which a compiler can keep in vectors.
+fn sum_of_squares(a: &[f32], b: &[f32], term: impl Fn(f64, f64) -> f64) -> f64 {
+    let ((a, a_rest), (b, b_rest), mut sums) = (a.as_chunks::<8>(), b.as_chunks::<8>(), [0.0; 8]);
+    let mut add = |a: &[f32], b: &[f32]| {
+        for (sum, (&a, &b)) in sums.iter_mut().zip(a.iter().zip(b)) {
+            *sum += term(a.into(), b.into()).powi(2);
+        }
+    };
+    a.iter().zip(b).for_each(|(a, b)| add(a, b));
+    add(a_rest, b_rest);
+    sums.iter().sum()
+}
+
 impl Accuracy {
     /// Compares results whose columns hold `m` values. One of the wrong length is as wrong as can be.
     pub fn of(result: &[f32], reference: &[f32], m: usize) -> Self {
-        let total: f64 = reference.iter().map(|&value| f64::from(value).powi(2)).sum();
+        let total = sum_of_squares(reference, reference, |value, _| value);
         let relative = |error: f64| if error == 0.0 { 0.0 } else { (error / total).min(f64::MAX) };
         let (mut sum, mut worst) = (if result.len() == reference.len() { 0.0 } else { f64::MAX }, (0.0, 0));
         for (column, (result, reference)) in result.chunks(m).zip(reference.chunks(m)).enumerate() {
-            let error: f64 = result.iter().zip(reference).map(|(&a, &b)| (f64::from(a) - f64::from(b)).powi(2)).sum();
+            let error = sum_of_squares(result, reference, |a, b| a - b);
             // `min` turns NaN into the other value.
             let error = error.min(f64::INFINITY);
             sum += error;

@@ -86,5 +86,11 @@ pub(crate) trait Device: Send {
     fn write(&mut self, address: u64, bytes: &[u8]) -> Result<(), Error>;
     fn read(&mut self, address: u64, bytes: &mut [u8]) -> Result<(), Error>;
     fn fill(&mut self, address: u64, bytes: u64, value: u8) -> Result<(), Error>;
-    fn launch(&mut self, launch: &Launch, host_threads: usize, scrutiny: Scrutiny) -> Result<Trace, Error>;
+    fn launch(
+        &mut self,
+        launch: &Launch,
+        host_threads: usize,
+        scrutiny: Scrutiny,
+        first_block: u64,
+    ) -> Result<Trace, Error>;
 }

@@ -9,6 +9,9 @@ use padgate_emulator::{Regions, Scrutiny, Stop, Stopped};
 use crate::device::{Device, Trace};
 use crate::{DEFAULT_SHARED_BYTES, DeviceName, DeviceOptions, Error, Flaw, Launch, Profile, Properties};
 
+/// More kernels than any one case launches. Each takes up to a few megabytes.
+const MAX_DECODED: usize = 24;
+
 pub(crate) struct Emulated {
     properties: Properties,
     arena: Arena<HostPages>,
@@ -49,6 +52,10 @@ impl Emulated {
     fn bytes(&mut self, address: u64, bytes: u64) -> Result<&mut [u8], Error> {
         self.arena.bytes_mut(address, bytes).ok_or(Error::Copy { address, bytes })
     }
+
+    fn populated(&mut self, address: u64, bytes: u64) -> Result<&mut [u8], Error> {
+        self.bytes(address, bytes).inspect(|bytes| padgate_allocators::populate(bytes))
+    }
 }
 
 impl Device for Emulated {
@@ -69,7 +76,7 @@ impl Device for Emulated {
     }
 
     fn write(&mut self, address: u64, bytes: &[u8]) -> Result<(), Error> {
-        self.bytes(address, bytes.len() as u64).map(|target| target.copy_from_slice(bytes))
+        self.populated(address, bytes.len() as u64).map(|target| target.copy_from_slice(bytes))
     }
 
     fn read(&mut self, address: u64, bytes: &mut [u8]) -> Result<(), Error> {
@@ -77,10 +84,16 @@ impl Device for Emulated {
     }
 
     fn fill(&mut self, address: u64, bytes: u64, value: u8) -> Result<(), Error> {
-        self.bytes(address, bytes).map(|target| target.fill(value))
+        self.populated(address, bytes).map(|target| target.fill(value))
     }
 
-    fn launch(&mut self, launch: &Launch, host_threads: usize, scrutiny: Scrutiny) -> Result<Trace, Error> {
+    fn launch(
+        &mut self,
+        launch: &Launch,
+        host_threads: usize,
+        scrutiny: Scrutiny,
+        first_block: u64,
+    ) -> Result<Trace, Error> {
         if !self.properties.emulated {
             return match launch.forward.map(|forward| forward()) {
                 Some(0) => Ok(Trace::default()),
@@ -95,6 +108,9 @@ impl Device for Emulated {
         };
         if !self.decoded.contains_key(&signature.mangled) {
             let kernel = module.kernel(&signature.mangled).map_err(|stop| stopped(stop.into(), 0))?;
+            if self.decoded.len() >= MAX_DECODED {
+                self.decoded.clear();
+            }
             self.decoded.insert(signature.mangled.clone(), kernel);
         }
         let kernel = &self.decoded[&signature.mangled];
@@ -113,7 +129,14 @@ impl Device for Emulated {
         #[allow(unsafe_code)]
         // SAFETY: the arena's reservations hold guards and buffers, and a slice of a buffer would borrow `self`.
         let regions = unsafe { Regions::new(reserved) };
-        let launch = padgate_emulator::Launch { grid, block, dynamic_shared_bytes, arguments: &arguments, scrutiny };
+        let launch = padgate_emulator::Launch {
+            grid,
+            block,
+            dynamic_shared_bytes,
+            arguments: &arguments,
+            scrutiny,
+            first_block,
+        };
         let trace = kernel.launch(&launch, &regions, host_threads).map_err(|own| stopped(own, wanted))?;
         let touched = self.arena.buffers().enumerate().filter_map(|(index, buffer)| {
             Some((buffer.bytes.start, [trace.nearest[index]?, trace.furthest[index]?], trace.written[index]))

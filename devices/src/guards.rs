@@ -49,6 +49,8 @@ pub struct Guards {
     pub check: bool,
     pub watch: Watch,
     pub poison: Poison,
+    /// In a run that is expected to fault, the block with which the emulator starts each launch, so that it does so soon.
+    pub first_blocks: Vec<u64>,
 }
 
 /// Which kinds of [`crate::Flaw`] to look for, besides those that stop a run.

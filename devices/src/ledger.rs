@@ -26,6 +26,7 @@ pub(crate) struct Ledger {
     pub scratch: Vec<Range<u64>>,
     pub tensors: Vec<String>,
     live: Vec<Live>,
+    launches: usize,
     /// The memory that all the scratch buffers of a dry dispatch overlap in.
     slab: Range<u64>,
 }
@@ -33,12 +34,21 @@ pub(crate) struct Ledger {
 impl Ledger {
     pub fn new(device: Box<dyn Device>, report: Box<dyn FnMut(Event) + Send>) -> Self {
         let setup = Setup { mode: Mode::Dry, host_threads: 1 };
-        Self { device, setup, report, scratch: Vec::new(), tensors: Vec::new(), live: Vec::new(), slab: 0..0 }
+        Self {
+            device,
+            setup,
+            report,
+            scratch: Vec::new(),
+            tensors: Vec::new(),
+            live: Vec::new(),
+            launches: 0,
+            slab: 0..0,
+        }
     }
 
     pub fn begin(&mut self, setup: Setup) -> Result<(), Error> {
         (self.setup, self.slab) = (setup, 0..0);
-        (self.scratch, self.tensors, self.live) = Default::default();
+        (self.scratch, self.tensors, self.live, self.launches) = Default::default();
         self.device.clear()?;
         self.device.wait_for_room(&mut self.report)
     }
@@ -149,7 +159,9 @@ impl Ledger {
             barriers: guards.watch.barriers,
             fill: guards.poison_in(Memory::OnChip).unwrap_or(0),
         });
-        let trace = self.device.launch(launch, self.setup.host_threads, scrutiny);
+        let first_block = self.setup.mode.guards().and_then(|guards| guards.first_blocks.get(self.launches).copied());
+        self.launches += 1;
+        let trace = self.device.launch(launch, self.setup.host_threads, scrutiny, first_block.unwrap_or(0));
         if let Err(Error::Stopped { flaw: Some(flaw), .. }) = &trace {
             (self.report)(Event::Flaw(flaw.clone()));
         }

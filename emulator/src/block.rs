@@ -5,6 +5,7 @@ use crate::barriers::Barriers;
 use crate::global::Global;
 use crate::kernel::{End, Kernel};
 use crate::lanes::{LANES, each};
+use crate::memories::Memories;
 use crate::race::History;
 use crate::slots::Special;
 use crate::warp::{Slot, Warp};
@@ -80,12 +81,14 @@ impl<'a> Runner<'a> {
             taken: 0,
             any_arriving: false,
             any_released: false,
-            shared: Bank::common("shared", vec![0; shared_bytes as usize]),
-            local: Bank::local(0),
-            parameters: Bank::common("parameter", parameters.to_vec()),
-            global: Global::new(regions, &kernel.layout.tables),
+            memories: Memories {
+                shared: Bank::common("shared", vec![0; shared_bytes as usize]),
+                local: Bank::local(0),
+                parameters: Bank::common("parameter", parameters.to_vec()),
+                global: Global::new(regions, &kernel.layout.tables),
+            },
         };
-        warp.shared.history = launch.scrutiny.races.then(|| Box::new(History::new(shared_bytes as usize)));
+        warp.memories.shared.history = launch.scrutiny.races.then(|| Box::new(History::new(shared_bytes as usize)));
         let parked = (0..launch.threads() as usize).step_by(LANES).map(park).collect();
         Self {
             kernel,
@@ -101,8 +104,8 @@ impl<'a> Runner<'a> {
     }
 
     pub fn run_block(&mut self, block: u64) -> Result<(), Stopped> {
-        self.warp.shared.fill(self.launch.scrutiny.fill);
-        self.warp.global.block = block;
+        self.warp.memories.shared.fill(self.launch.scrutiny.fill);
+        self.warp.memories.global.block = block;
         for (index, parked) in self.parked.iter_mut().enumerate() {
             parked.slots[..self.kernel.slots.lasting as usize].fill(Slot::default());
             parked.local.fill(self.launch.scrutiny.fill);
@@ -122,8 +125,11 @@ impl<'a> Runner<'a> {
             }
             self.warp.any_released = std::mem::take(&mut self.warp.any_arriving);
             self.barriers.release();
-            if let Some((offset, parties)) = self.warp.shared.history.as_mut().and_then(|history| history.settle()) {
-                (self.race, self.warp.shared.history) = (Some(Hazard { block, offset: Some(offset), parties }), None);
+            if let Some((offset, parties)) =
+                self.warp.memories.shared.history.as_mut().and_then(|history| history.settle())
+            {
+                (self.race, self.warp.memories.shared.history) =
+                    (Some(Hazard { block, offset: Some(offset), parties }), None);
             }
         }
         if let Some(parties) = std::mem::take(&mut self.barriers).flaw.filter(|_| self.launch.scrutiny.barriers) {
@@ -134,7 +140,7 @@ impl<'a> Runner<'a> {
 
     fn swap(&mut self, index: usize) {
         std::mem::swap(&mut self.warp.slots, &mut self.parked[index].slots);
-        std::mem::swap(&mut self.warp.local, &mut self.parked[index].local);
+        std::mem::swap(&mut self.warp.memories.local, &mut self.parked[index].local);
     }
 
     /// Runs one warp until each of its lanes has exited or arrived at a barrier.
@@ -147,8 +153,8 @@ impl<'a> Runner<'a> {
         runnable.append(waiting);
         warp.live = runnable.iter().fold(0, |lanes, path| lanes | path.lanes);
         let first_thread = (index * LANES) as u32;
-        warp.global.first_thread = first_thread;
-        warp.shared.history.iter_mut().for_each(|history| history.party.thread = first_thread);
+        warp.memories.global.first_thread = first_thread;
+        warp.memories.shared.history.iter_mut().for_each(|history| history.party.thread = first_thread);
         let order = |path: &Path| (kernel.segments[path.segment].collective, path.segment);
         while let Some(first) = (0..runnable.len()).min_by_key(|&index| order(&runnable[index])) {
             let Path { segment: mut current, lanes } = runnable.swap_remove(first);
@@ -193,5 +199,12 @@ fn stopped(stop: Stop, warp: &Warp, site: Site) -> Stopped {
         Stop::Misaligned { lane, .. } | Stop::OutOfBounds { lane, .. } => lane,
         _ => warp.active.trailing_zeros(),
     };
-    Stopped { stop, place: Some(Place { block: warp.global.block, thread: warp.global.first_thread + lane, site }) }
+    Stopped {
+        stop,
+        place: Some(Place {
+            block: warp.memories.global.block,
+            thread: warp.memories.global.first_thread + lane,
+            site,
+        }),
+    }
 }

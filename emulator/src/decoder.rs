@@ -1,6 +1,6 @@
 //! Takes one statement apart. An instruction is known only if its decoder used every modifier and operand.
 
-use crate::lanes::{LANES, Literals, Value, ballot};
+use crate::lanes::{LANES, Literals, Value, each};
 use crate::simd::Op;
 use crate::slots::{Slots, Special};
 use crate::symbols::Symbols;
@@ -217,10 +217,13 @@ impl<'a> Decoder<'a> {
     /// Like [`Decoder::binary`], for work with no vector form. It is done once if all lanes have the same operands.
     pub fn costly_binary<T: Value + PartialEq>(&mut self, f: impl Fn(T, T) -> T + Send + Sync + 'static) -> Option<Op> {
         let (result, a, b) = (self.destination::<T>()?, self.source::<T>()?, self.source::<T>()?);
-        op!(self, |warp| {
+        op!(self, |warp, unit| {
             let (a, b, first) = (warp.view::<T>(a), warp.view::<T>(b), warp.active.trailing_zeros() as usize % LANES);
             let (a_first, b_first) = (a.at(first), b.at(first));
-            let (low, high) = if ballot(|lane| (a.at(lane) != a_first) | (b.at(lane) != b_first)) & warp.active == 0 {
+            let (low, high) = if unit.nonzero(each(|lane| u32::from((a.at(lane) != a_first) | (b.at(lane) != b_first))))
+                & warp.active
+                == 0
+            {
                 let common = f(a_first, b_first);
                 split(|_| common)
             } else {

@@ -2,6 +2,9 @@
 
 pub const LANES: usize = 32;
 
+/// The groups of four adjacent lanes, each of which is 128 bits of a vector.
+pub const QUADS: usize = LANES / 4;
+
 /// One 32-bit word for each lane.
 pub type Words = [u32; LANES];
 
@@ -20,16 +23,6 @@ pub fn each<T: Copy + Default>(mut lane: impl FnMut(usize) -> T) -> [T; LANES] {
 #[inline(always)]
 pub fn pin<T>(lanes: &mut [T; LANES]) {
     std::hint::black_box(lanes);
-}
-
-/// A bit for each lane of which `test` holds.
-#[inline(always)]
-pub fn ballot(test: impl Fn(usize) -> bool) -> u32 {
-    let mut bits = 0;
-    for lane in 0..LANES {
-        bits |= u32::from(test(lane)) << lane;
-    }
-    bits
 }
 
 /// The lanes whose bits are set, lowest first.

@@ -18,6 +18,8 @@ pub struct Launch<'a> {
     /// The bytes of each argument.
     pub arguments: &'a [Vec<u8>],
     pub scrutiny: Scrutiny,
+    /// The block to start with, if one is expected to fault. The rest follow in order, and then those before it.
+    pub first_block: u64,
 }
 
 fn volume(sizes: [u32; 3]) -> u64 {
@@ -46,19 +48,21 @@ pub struct Trace {
 
 impl Trace {
     fn of(runners: &[Runner], regions: usize) -> Self {
-        let views = || runners.iter().map(|runner| &runner.warp.global);
+        let views = || runners.iter().map(|runner| &runner.warp.memories.global.touched);
         let furthest = |region: usize| {
-            views().filter_map(|view| view.furthest[region]).max_by_key(|access| (access.edge, Reverse(access.block)))
+            views()
+                .filter_map(|view| Some(view[region].ends?[1]))
+                .max_by_key(|access| (access.edge, Reverse(access.block)))
         };
         let nearest = |region: usize| {
-            views().filter_map(|view| view.nearest[region]).min_by_key(|access| (access.edge, access.block))
+            views().filter_map(|view| Some(view[region].ends?[0])).min_by_key(|access| (access.edge, access.block))
         };
         let first = |kind: fn(&Runner) -> Option<Hazard>| runners.iter().filter_map(kind).min_by_key(|own| own.block);
         Self {
             warp_instructions: runners.iter().map(|runner| runner.instructions).sum(),
             furthest: (0..regions).map(furthest).collect(),
             nearest: (0..regions).map(nearest).collect(),
-            written: (0..regions).map(|region| views().any(|view| view.written[region])).collect(),
+            written: (0..regions).map(|region| views().any(|view| view[region].written)).collect(),
             hazards: first(|runner| runner.race).into_iter().chain(first(|runner| runner.missed_barrier)).collect(),
         }
     }
@@ -80,7 +84,7 @@ impl Kernel {
                 if block >= blocks {
                     return Ok(runner);
                 }
-                if let Err(stopped) = runner.run_block(block) {
+                if let Err(stopped) = runner.run_block((block + launch.first_block % blocks) % blocks) {
                     next.store(blocks, Ordering::Relaxed);
                     return Err(stopped);
                 }

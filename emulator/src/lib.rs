@@ -17,6 +17,8 @@ mod instructions;
 mod kernel;
 mod lanes;
 mod launch;
+mod located;
+mod memories;
 mod module;
 mod race;
 mod segments;

@@ -7,7 +7,7 @@ use bytemuck::cast;
 use half::f16;
 use half::slice::{HalfBitsSliceExt, HalfFloatSliceExt};
 
-use crate::lanes::{LANES, Words, each};
+use crate::lanes::{LANES, QUADS, Words, each};
 use crate::stop::Step;
 use crate::warp::Warp;
 
@@ -25,6 +25,25 @@ enum Level {
 #[derive(Clone, Copy, Debug)]
 pub struct VectorUnit(Level);
 
+/// Applies the unit's own of three functions to each vector of some [`Words`].
+macro_rules! by_vectors {
+    ($unit:expr, $operands:tt, $avx512:expr, $avx2:expr, $sse2:expr) => {
+        match $unit.0 {
+            Level::Avx512 => by_vectors!(@each __m512i, 2, $operands, $avx512),
+            Level::Avx2 => by_vectors!(@each __m256i, 4, $operands, $avx2),
+            Level::Sse2 => by_vectors!(@each __m128i, 8, $operands, $sse2),
+        }
+    };
+    (@each $vector:ty, $count:literal, ($($operand:ident),*), $function:expr) => {{
+        let mut results: [$vector; $count] = cast([0u32; LANES]);
+        for (index, result) in results.iter_mut().enumerate() {
+            // SAFETY: the invariant.
+            *result = unsafe { $function($(cast::<Words, [$vector; $count]>($operand)[index]),*) };
+        }
+        cast::<_, Words>(results)
+    }};
+}
+
 impl VectorUnit {
     /// The units that this processor has, best first.
     pub fn available() -> impl Iterator<Item = Self> {
@@ -32,7 +51,8 @@ impl VectorUnit {
         let avx512 = is_x86_feature_detected!("avx512f")
             && is_x86_feature_detected!("avx512bw")
             && is_x86_feature_detected!("avx512dq")
-            && is_x86_feature_detected!("avx512vl");
+            && is_x86_feature_detected!("avx512vl")
+            && is_x86_feature_detected!("avx512vnni");
         [(Level::Avx512, avx512), (Level::Avx2, avx2), (Level::Sse2, true)]
             .into_iter()
             .filter_map(|(level, present)| present.then_some(Self(level)))
@@ -45,7 +65,7 @@ impl VectorUnit {
     /// Boxes `body`, which must be `#[inline(always)]` to gain from the unit. It sees the unit as a constant.
     pub(crate) fn compile(self, body: impl Fn(&mut Warp, Self) -> Step + Send + Sync + 'static) -> Op {
         // A closure takes on the features of the function in which it is written.
-        #[target_feature(enable = "avx512f,avx512bw,avx512dq,avx512vl")]
+        #[target_feature(enable = "avx512f,avx512bw,avx512dq,avx512vl,avx512vnni")]
         fn avx512(body: impl Fn(&mut Warp, VectorUnit) -> Step + Send + Sync + 'static) -> Op {
             Box::new(move |warp| body(warp, VectorUnit(Level::Avx512)))
         }
@@ -62,27 +82,132 @@ impl VectorUnit {
         }
     }
 
-    /// In each lane, the sum of the products of the two signed 16-bit halves. Compilers do not find this instruction.
     #[inline(always)]
-    pub(crate) fn dot_halves(self, a: Words, b: Words) -> Words {
-        macro_rules! by_vectors {
-            ($vector:ty, $count:literal, $instruction:ident) => {{
-                let (mut a, b): ([$vector; $count], [$vector; $count]) = (cast(a), cast(b));
-                for index in 0..$count {
-                    // SAFETY: the invariant.
-                    a[index] = unsafe { $instruction(a[index], b[index]) };
+    pub(crate) fn has_avx(self) -> bool {
+        !matches!(self.0, Level::Sse2)
+    }
+
+    /// A bit for each lane whose word is not 0. Compilers do not find this instruction, nor those below.
+    #[inline(always)]
+    pub(crate) fn nonzero(self, words: Words) -> u32 {
+        let mut zeros = 0;
+        // SAFETY: the invariant.
+        unsafe {
+            match self.0 {
+                Level::Avx512 => {
+                    let [a, b]: [__m512i; 2] = cast(words);
+                    return _mm512_kunpackw(_mm512_test_epi32_mask(b, b).into(), _mm512_test_epi32_mask(a, a).into());
                 }
-                cast(a)
-            }};
+                Level::Avx2 => {
+                    for (index, part) in cast::<_, [__m256i; 4]>(words).into_iter().enumerate() {
+                        zeros |=
+                            _mm256_movemask_ps(cast(_mm256_cmpeq_epi32(part, _mm256_setzero_si256()))) << (8 * index);
+                    }
+                }
+                Level::Sse2 => {
+                    for (index, part) in cast::<_, [__m128i; 8]>(words).into_iter().enumerate() {
+                        zeros |= _mm_movemask_ps(cast(_mm_cmpeq_epi32(part, _mm_setzero_si128()))) << (4 * index);
+                    }
+                }
+            }
         }
-        match self.0 {
-            Level::Avx512 => by_vectors!(__m512i, 2, _mm512_madd_epi16),
-            Level::Avx2 => by_vectors!(__m256i, 4, _mm256_madd_epi16),
-            Level::Sse2 => by_vectors!(__m128i, 8, _mm_madd_epi16),
+        !zeros as u32
+    }
+
+    #[inline(always)]
+    pub(crate) fn join(self, quads: [__m128i; QUADS]) -> Words {
+        let [a, b, c, d, e, f, g, h] = quads;
+        // SAFETY: the invariant.
+        unsafe {
+            if !self.has_avx() {
+                return cast(quads);
+            }
+            let [a, b, c, d] =
+                [_mm256_set_m128i(b, a), _mm256_set_m128i(d, c), _mm256_set_m128i(f, e), _mm256_set_m128i(h, g)];
+            match self.0 {
+                Level::Avx512 => cast([
+                    _mm512_inserti64x4::<1>(_mm512_castsi256_si512(a), b),
+                    _mm512_inserti64x4::<1>(_mm512_castsi256_si512(c), d),
+                ]),
+                _ => cast([a, b, c, d]),
+            }
         }
     }
 
-    /// The greatest word. Compilers do not find these instructions either.
+    /// Within each four lanes, the word of one of them: the first if `PICK` is 0, then 0x55, 0xaa and 0xff.
+    #[inline(always)]
+    pub(crate) fn spread<const PICK: i32>(self, words: Words) -> Words {
+        by_vectors!(
+            self,
+            (words),
+            _mm512_shuffle_epi32::<PICK>,
+            _mm256_shuffle_epi32::<PICK>,
+            _mm_shuffle_epi32::<PICK>
+        )
+    }
+
+    /// Within each four lanes, word `i` of result `j` is word `j` of source `i`.
+    #[inline(always)]
+    pub(crate) fn transpose(self, [a, b, c, d]: [Words; 4]) -> [Words; 4] {
+        let [ab, cd] = [self.interleave::<false>(a, b), self.interleave::<false>(c, d)];
+        let ([first, second], [third, fourth]) =
+            (self.interleave::<true>(ab[0], cd[0]), self.interleave::<true>(ab[1], cd[1]));
+        [first, second, third, fourth]
+    }
+
+    #[inline(always)]
+    fn interleave<const PAIRS: bool>(self, a: Words, b: Words) -> [Words; 2] {
+        if PAIRS {
+            [
+                by_vectors!(self, (a, b), _mm512_unpacklo_epi64, _mm256_unpacklo_epi64, _mm_unpacklo_epi64),
+                by_vectors!(self, (a, b), _mm512_unpackhi_epi64, _mm256_unpackhi_epi64, _mm_unpackhi_epi64),
+            ]
+        } else {
+            [
+                by_vectors!(self, (a, b), _mm512_unpacklo_epi32, _mm256_unpacklo_epi32, _mm_unpacklo_epi32),
+                by_vectors!(self, (a, b), _mm512_unpackhi_epi32, _mm256_unpackhi_epi32, _mm_unpackhi_epi32),
+            ]
+        }
+    }
+
+    /// In each lane, adds the products of four unsigned bytes and four signed ones.
+    #[inline(always)]
+    pub(crate) fn dot_bytes(self, sums: Words, unsigned: Words, signed: Words) -> Words {
+        macro_rules! by_halves {
+            ($name:ident, $vector:ty, $dot:ident, $add:ident, $left:ident, $unsigned:ident, $signed:ident) => {
+                #[inline(always)]
+                unsafe fn $name(sums: $vector, a: $vector, b: $vector) -> $vector {
+                    // SAFETY: the caller has checked that the processor has this width.
+                    unsafe {
+                        let even = $dot($unsigned::<8>($left::<8>(a)), $signed::<8>($left::<8>(b)));
+                        $add(sums, $add(even, $dot($unsigned::<8>(a), $signed::<8>(b))))
+                    }
+                }
+            };
+        }
+        by_halves!(
+            avx2,
+            __m256i,
+            _mm256_madd_epi16,
+            _mm256_add_epi32,
+            _mm256_slli_epi16,
+            _mm256_srli_epi16,
+            _mm256_srai_epi16
+        );
+        by_halves!(sse2, __m128i, _mm_madd_epi16, _mm_add_epi32, _mm_slli_epi16, _mm_srli_epi16, _mm_srai_epi16);
+        by_vectors!(self, (sums, unsigned, signed), _mm512_dpbusd_epi32, avx2, sse2)
+    }
+
+    /// In each lane, the word of the lane that it names.
+    #[inline(always)]
+    pub(crate) fn permute(self, words: &Words, lanes: Words) -> Words {
+        let Level::Avx512 = self.0 else { return each(|lane| words[lanes[lane] as usize % LANES]) };
+        let ([a, b], [low, high]): ([__m512i; 2], [__m512i; 2]) = (cast(*words), cast(lanes));
+        // SAFETY: the invariant.
+        cast(unsafe { [_mm512_permutex2var_epi32(a, low, b), _mm512_permutex2var_epi32(a, high, b)] })
+    }
+
+    /// The greatest word.
     #[inline(always)]
     pub(crate) fn highest(self, words: Words) -> u32 {
         // SAFETY: the invariant.
@@ -100,26 +225,6 @@ impl VectorUnit {
                 Level::Sse2 => words.into_iter().fold(0, u32::max),
             }
         }
-    }
-
-    /// The word at each offset, where this unit has a quick way to it and all are in bounds.
-    #[inline(always)]
-    pub(crate) fn gather_near(self, bytes: &[u8], offsets: Words) -> Option<Words> {
-        let (lowest, highest) = (!self.highest(each(|lane| !offsets[lane])), self.highest(offsets));
-        let window = bytes.get(lowest as usize..)?;
-        if lowest == highest {
-            return Some([u32::from_le_bytes(*window.first_chunk()?); LANES]);
-        } else if !matches!(self.0, Level::Avx512) || highest > i32::MAX as u32 || highest as usize + 4 > bytes.len() {
-            return None;
-        }
-        let [low, high]: [__m512i; 2] = cast(offsets);
-        // SAFETY: the invariant, and the check that the furthest word is in `bytes`.
-        Some(cast(unsafe {
-            [
-                _mm512_i32gather_epi32::<1>(low, bytes.as_ptr().cast()),
-                _mm512_i32gather_epi32::<1>(high, bytes.as_ptr().cast()),
-            ]
-        }))
     }
 
     /// The `f16` in the low half of each word.

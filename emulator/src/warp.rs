@@ -1,13 +1,26 @@
 //! What an instruction sees: the running warp's registers and lanes, and its memories.
 
-use crate::bank::Bank;
-use crate::global::Global;
 use crate::lanes::{LANES, Value, Words, each};
+use crate::memories::Memories;
 use crate::stop::{Step, Stop};
 
 #[derive(Clone, Copy, Default)]
 #[repr(align(64))]
 pub struct Slot(pub Words);
+
+impl Slot {
+    #[inline(always)]
+    pub fn set(&mut self, words: Words, lanes: u32) {
+        if lanes == u32::MAX {
+            self.0 = words;
+        } else {
+            self.0 = each(|lane| {
+                let keep = (lanes >> lane & 1).wrapping_sub(1);
+                words[lane] & !keep | self.0[lane] & keep
+            });
+        }
+    }
+}
 
 /// The slots that hold an operand. A narrow one has `high == low`.
 #[derive(Clone, Copy)]
@@ -49,10 +62,7 @@ pub struct Warp {
     /// Whether any thread of the block has voted at the barrier that it is coming to, and at the last one.
     pub any_arriving: bool,
     pub any_released: bool,
-    pub shared: Bank,
-    pub local: Bank,
-    pub parameters: Bank,
-    pub global: Global,
+    pub memories: Memories,
 }
 
 impl Warp {
@@ -70,16 +80,7 @@ impl Warp {
     /// Writes the active lanes of one slot.
     #[inline(always)]
     pub fn set_words(&mut self, slot: u32, words: Words) {
-        let active = self.active;
-        let old = &mut self.slots[slot as usize].0;
-        *old = if active == u32::MAX {
-            words
-        } else {
-            each(|lane| {
-                let keep = (active >> lane & 1).wrapping_sub(1);
-                words[lane] & !keep | old[lane] & keep
-            })
-        };
+        self.slots[slot as usize].set(words, self.active);
     }
 
     /// Writes the active lanes of a register, each with what `value` gives for it.

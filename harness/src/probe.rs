@@ -96,6 +96,16 @@ impl Probe {
         Some(buffer.round_up(end as i64 - data_bytes).max(0))
     }
 
+    /// If the trace shows one of these paddings to be short, the block of each launch that goes furthest there.
+    pub fn faulting_blocks(&self, layout: Layout, padding: [Option<i64>; 2]) -> Vec<u64> {
+        let is_short = |&buffer: &Buffer| {
+            padding[buffer as usize].zip(self.traced_reach(buffer, layout)).is_some_and(|(own, reach)| own < reach)
+        };
+        let short = Buffer::ALL.into_iter().find(is_short).and_then(|buffer| self.buffers[buffer as usize]);
+        let Some((named, run)) = short.zip(self.run_in(layout)) else { return Vec::new() };
+        run.launches.iter().map(|launch| launch.furthest_in(named.scratch).map_or(0, |own| own.block)).collect()
+    }
+
     /// Paddings that the reach is likely to be, greatest first: the trace's, or else the formulas'.
     pub fn guesses(&self, buffer: Buffer, shape: &Shape, routing: Routing, seed: u64) -> Vec<i64> {
         let layouts = routing.layouts(shape).iter();

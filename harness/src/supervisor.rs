@@ -22,7 +22,7 @@ use crate::worker::protocol::{Assignment, Message, Reply, Request};
 /// How much of a dead worker's standard error is read.
 const LOG_TAIL_BYTES: u64 = 16 << 10;
 
-/// How a request ended, if not with a reply. The worker is gone.
+/// How a request ended, if not with a reply. The process that had it is gone.
 pub enum Ending {
     /// The device refused an access. Whether a guard did so is for the caller to work out.
     Refused { address: Option<u64>, write: Option<bool> },
@@ -79,6 +79,7 @@ impl Worker {
                 .map_err(|cause| Ending::Died(format!("cannot start a worker: {cause:#}")))?,
         };
         process.send(request);
+        let mut is_apart = false;
         loop {
             let line = match process.lines.recv_timeout(deadline.saturating_duration_since(Instant::now())) {
                 Ok(line) => line,
@@ -88,6 +89,7 @@ impl Worker {
                 Err(RecvTimeoutError::Disconnected) => return Err(process.post_mortem()),
             };
             if let Some(Record { address, write }) = Record::parse(&line) {
+                self.process = is_apart.then_some(process);
                 return Err(Ending::Refused { address: Some(address), write: Some(write) });
             }
             match serde_json::from_str(&line) {
@@ -95,6 +97,7 @@ impl Worker {
                     self.process = (!spent).then_some(process);
                     return Ok(reply);
                 }
+                Ok(Message::Apart) => is_apart = true,
                 Ok(Message::Event(Event::Waiting { reason })) => {
                     deadline = Instant::now() + timeout;
                     if reason != last_wait {
@@ -123,6 +126,8 @@ impl Process {
                 None => command.env_remove(name),
             };
         }
+        // Each run needs the same large blocks again, and memory that is handed back has to be faulted in again.
+        command.env("MALLOC_MMAP_THRESHOLD_", "33554432").env("MALLOC_TRIM_THRESHOLD_", "67108864");
         let mut child = command.envs(assignment.options.device.environment()).process_group(0).spawn()?;
         let (requests, replies) = child.stdin.take().zip(child.stdout.take()).expect("both are piped");
         let (sender, lines) = mpsc::channel();

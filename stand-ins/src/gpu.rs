@@ -168,6 +168,7 @@ impl Gpu {
                     dynamic_shared_bytes: shared,
                     arguments: &arguments,
                     scrutiny: Default::default(),
+                    first_block: 0,
                 },
                 &regions,
                 2,

@@ -135,7 +135,13 @@ impl Device for Gpu {
         if bytes == 0 { Ok(()) } else { self.alone(|driver| driver.fill(address, bytes, value)) }
     }
 
-    fn launch(&mut self, launch: &Launch, _host_threads: usize, _scrutiny: Scrutiny) -> Result<Trace, Error> {
+    fn launch(
+        &mut self,
+        launch: &Launch,
+        _host_threads: usize,
+        _scrutiny: Scrutiny,
+        _first_block: u64,
+    ) -> Result<Trace, Error> {
         match launch.forward {
             Some(forward) => self.alone(|driver| driver.check("launch", forward()))?,
             None => {

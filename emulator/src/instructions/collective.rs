@@ -1,7 +1,8 @@
 //! Instructions in which the lanes of a warp exchange values.
 
+use crate::VectorUnit;
 use crate::decoder::{Decoder, op};
-use crate::lanes::{LANES, Words, ballot, each, members};
+use crate::lanes::{LANES, Words, each, members};
 use crate::simd::Op;
 use crate::stop::Step;
 use crate::warp::{Register, Warp};
@@ -11,7 +12,9 @@ use crate::warp::{Register, Warp};
 fn member_masks(warp: &Warp, masks: Register) -> Step<Words> {
     let masks = warp.words(masks.low);
     let masks = each(|lane| masks[lane] & (warp.active >> lane & 1).wrapping_neg());
-    warp.converged(masks.iter().fold(0, |all, mask| all | mask))?;
+    if warp.live != warp.active {
+        warp.converged(masks.iter().fold(0, |all, mask| all | mask))?;
+    }
     Ok(each(|lane| masks[lane] & warp.active))
 }
 
@@ -29,7 +32,7 @@ pub fn shuffle(d: &mut Decoder) -> Option<Op> {
 fn shuffle_by(d: &mut Decoder, up: bool, pick: impl Fn(i32, i32, i32) -> i32 + Send + Sync + 'static) -> Option<Op> {
     let (result, in_range) = d.destination_pair()?;
     let (a, b, c, masks) = (d.source::<u32>()?, d.source::<u32>()?, d.source::<u32>()?, d.source::<u32>()?);
-    op!(d, |warp| {
+    op!(d, |warp, unit| {
         member_masks(warp, masks)?;
         let (a, b, c) = (warp.words(a.low), warp.view::<i32>(b), warp.view::<i32>(c));
         let sources = each(|index| {
@@ -37,12 +40,18 @@ fn shuffle_by(d: &mut Decoder, up: bool, pick: impl Fn(i32, i32, i32) -> i32 + S
             let (source, limit) = (pick(lane, b.at(index) & 31, segment), lane & segment | c.at(index) & 31 & !segment);
             if (up && source >= limit) || (!up && source <= limit) { source } else { -1 }
         });
-        let words = each(|lane| a[if sources[lane] < 0 { lane } else { sources[lane] as usize % LANES }]);
+        let words = unit.permute(a, each(|lane| if sources[lane] < 0 { lane as u32 } else { sources[lane] as u32 }));
         warp.set_words(result.low, words);
         if let Some(in_range) = in_range {
             warp.set(in_range, |lane| sources[lane] >= 0);
         }
     })
+}
+
+/// The lanes in which a predicate, negated or not, holds.
+#[inline(always)]
+fn ayes(warp: &Warp, unit: VectorUnit, (votes, negated): (Register, bool)) -> u32 {
+    unit.nonzero(*warp.words(votes.low)) ^ u32::from(negated).wrapping_neg()
 }
 
 pub fn vote(d: &mut Decoder) -> Option<Op> {
@@ -55,11 +64,10 @@ pub fn vote(d: &mut Decoder) -> Option<Op> {
         _ => return None,
     };
     let result = d.destination::<u32>()?;
-    let ((votes, negated), masks) = (d.operand().and_then(|operand| d.predicate(operand))?, d.source::<u32>()?);
-    op!(d, |warp| {
-        let (masks, votes) = (member_masks(warp, masks)?, warp.view::<bool>(votes));
-        let ayes = ballot(|lane| votes.at(lane) != negated);
-        warp.set_words(result.low, by_group(&masks, warp.active, |voters| tally(ayes & voters, voters)))
+    let (votes, masks) = (d.operand().and_then(|operand| d.predicate(operand))?, d.source::<u32>()?);
+    op!(d, |warp, unit| {
+        let (masks, ayes) = (member_masks(warp, masks)?, ayes(warp, unit, votes));
+        warp.set_words(result.low, by_group(unit, &masks, warp.active, |voters| tally(ayes & voters, voters)))
     })
 }
 
@@ -73,18 +81,18 @@ pub fn reduce(d: &mut Decoder) -> Option<Op> {
         _ => |a, b| (a as i32).max(b as i32) as u32,
     };
     let (result, a, masks) = (d.destination::<u32>()?, d.source::<u32>()?, d.source::<u32>()?);
-    op!(d, |warp| {
+    op!(d, |warp, unit| {
         let (masks, a) = (member_masks(warp, masks)?, warp.words(a.low));
         let total = |group| members(group).map(|lane| a[lane]).reduce(combine).unwrap_or(0);
-        let words = by_group(&masks, warp.active, total);
+        let words = by_group(unit, &masks, warp.active, total);
         warp.set_words(result.low, words)
     })
 }
 
 /// What `result` gives for each lane's mask. Usually all have the same one.
 #[inline(always)]
-fn by_group(masks: &Words, active: u32, result: impl Fn(u32) -> u32) -> Words {
-    if ballot(|lane| masks[lane] == active) == active {
+fn by_group(unit: VectorUnit, masks: &Words, active: u32, result: impl Fn(u32) -> u32) -> Words {
+    if unit.nonzero(each(|lane| masks[lane] ^ active)) & active == 0 {
         [result(active); LANES]
     } else {
         each(|lane| result(masks[lane]))
@@ -97,7 +105,7 @@ pub fn warp_barrier(d: &mut Decoder) -> Option<Op> {
     let masks = d.source::<u32>()?;
     op!(d, |warp| {
         member_masks(warp, masks)?;
-        if let Some(history) = &mut warp.shared.history {
+        if let Some(history) = &mut warp.memories.shared.history {
             history.sync(&warp.slots[masks.low as usize].0, warp.active);
         }
     })
@@ -105,11 +113,8 @@ pub fn warp_barrier(d: &mut Decoder) -> Option<Op> {
 
 /// The half of `bar.red.or` that comes before the barrier.
 pub fn arrive(d: &mut Decoder) -> Option<Op> {
-    let (votes, negated) = d.peek(2).and_then(|operand| d.predicate(operand))?;
-    op!(d, |warp| {
-        let votes = warp.view::<bool>(votes);
-        warp.any_arriving |= ballot(|lane| votes.at(lane) != negated) & warp.active != 0
-    })
+    let votes = d.peek(2).and_then(|operand| d.predicate(operand))?;
+    op!(d, |warp, unit| warp.any_arriving |= ayes(warp, unit, votes) & warp.active != 0)
 }
 
 /// And the half that comes after it.

@@ -1,7 +1,9 @@
 //! Integer arithmetic.
 
+use super::matrix::SIGNS;
 use super::{with_integer, with_word};
-use crate::decoder::{Decoder, Kind, Type};
+use crate::decoder::{Decoder, Kind, Type, op};
+use crate::lanes::{LANES, each};
 use crate::simd::Op;
 
 pub fn decode(d: &mut Decoder, opcode: &str, of: Type) -> Option<Op> {
@@ -43,11 +45,16 @@ fn widening(d: &mut Decoder, of: Type, add: bool) -> Option<Op> {
 
 /// `dp4a`
 pub fn dot_bytes(d: &mut Decoder) -> Option<Op> {
-    let mut sign_mask = || d.one_of(&["s32", "u32"]).map(|name| if name == "s32" { -1 } else { 0xff });
-    let (a_mask, b_mask) = (sign_mask()?, sign_mask()?);
-    let byte = |word: i32, index: u32, mask: i32| (word << (24 - 8 * index) >> 24) & mask;
-    d.ternary(move |a, b, c: i32| {
-        let product = |index| byte(a, index, a_mask) * byte(b, index, b_mask);
-        c.wrapping_add(product(0) + product(1) + product(2) + product(3))
+    let mut is_signed = || d.one_of(&["s32", "u32"]).map(|name| name == "s32");
+    // Flipping a byte's top bit adds 128 to a signed one, or takes 128 from an unsigned one.
+    let (a_flip, b_flip) = (if is_signed()? { SIGNS } else { 0 }, if is_signed()? { 0 } else { SIGNS });
+    let (result, a, b, c) = (d.destination::<u32>()?, d.source::<u32>()?, d.source::<u32>()?, d.source::<u32>()?);
+    op!(d, |warp, unit| {
+        let (a, b) = (warp.words(a.low), warp.words(b.low));
+        let (a, b) = (each(|lane| a[lane] ^ a_flip), each(|lane| b[lane] ^ b_flip));
+        let sums = unit.dot_bytes(*warp.words(c.low), a, b);
+        let excess = unit.dot_bytes(unit.dot_bytes([0; LANES], a, [b_flip; LANES]), [a_flip; LANES], b);
+        let constant = u32::from(a_flip & b_flip != 0) * 4 * 128 * 128;
+        warp.set(result, |lane| sums[lane].wrapping_sub(excess[lane]).wrapping_sub(constant))
     })
 }

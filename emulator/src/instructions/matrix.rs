@@ -3,13 +3,16 @@
 //! Both work in 8×8 fragments. Lane `4g + t` holds word `t` of row `g`: four bytes of a row of A, four bytes of a
 //! column of B, or, in two registers, columns `2t` and `2t + 1` of the sums.
 
-use super::memory::{Address, Space};
 use crate::decoder::{Decoder, op};
-use crate::lanes::{LANES, Words, each};
+use crate::lanes::{LANES, QUADS, Words, each};
+use crate::memories::{Address, Space};
 use crate::simd::Op;
 use crate::stop::{Step, Stop};
 use crate::warp::Warp;
 use crate::{Deed, VectorUnit};
+
+/// The top bit of each byte.
+pub const SIGNS: u32 = 0x8080_8080;
 
 #[inline(always)]
 pub fn whole(warp: &Warp) -> Step {
@@ -43,15 +46,13 @@ fn load_fragments<const N: usize>(d: &mut Decoder) -> Option<Op> {
     op!(d, |warp, unit| {
         whole(warp)?;
         // Each of the first 8 N lanes gives the address of one 16-byte row.
-        if address.locate(warp, unit, 16, Deed::Read, u32::MAX >> (LANES - 8 * N))? != Space::Shared {
+        let lanes = u32::MAX >> (LANES - 8 * N);
+        let located = address.locate((&warp.slots, &mut warp.memories), unit, 16, Deed::Read, lanes)?;
+        if located.lanes != lanes {
             return Err(Stop::Unsupported("`ldmatrix` outside shared memory").into());
         }
         for (fragment, slot) in fragments.into_iter().enumerate() {
-            let mut bytes = [[0; 16]; 8];
-            for (row, bytes) in bytes.iter_mut().enumerate() {
-                *bytes = warp.shared.bytes(8 * fragment + row, 0);
-            }
-            warp.set_words(slot, bytemuck::cast(bytes));
+            warp.slots[slot as usize].0 = located.rows(unit, 8 * fragment);
         }
     })
 }
@@ -68,34 +69,14 @@ pub fn multiply(d: &mut Decoder) -> Option<Op> {
     }
 }
 
-/// The even and the odd bytes of each word, sign-extended to 16 bits.
+/// For each of the two columns of a lane's sums, each of the four words of that column in a fragment of B.
 #[inline(always)]
-fn byte_pairs(words: &Words) -> [Words; 2] {
-    let halves: [i16; 2 * LANES] = bytemuck::cast(*words);
-    let (mut even, mut odd) = (halves, halves);
-    for index in 0..2 * LANES {
-        (even[index], odd[index]) = (halves[index] << 8 >> 8, halves[index] >> 8);
-    }
-    [bytemuck::cast(even), bytemuck::cast(odd)]
-}
-
-/// Adds the product of an 8×16 fragment of A and a 16×8 fragment of B to two registers of sums.
-#[inline(always)]
-fn accumulate(unit: VectorUnit, sums: &mut [Words], a: &Words, b: &Words) {
-    let (a, b) = (byte_pairs(a), byte_pairs(b));
-    macro_rules! for_words {
-        ($($word:literal)*) => {$(
-            for parity in 0..2 {
-                let row = each(|lane| a[parity][lane & !3 | $word]);
-                for column in 0..2 {
-                    let products = unit.dot_halves(row, each(|lane| b[parity][8 * (lane & 3) + 4 * column + $word]));
-                    sums[column] = each(|lane| sums[column][lane].wrapping_add(products[lane]));
-                }
-            }
-        )*};
-    }
-    // Written out, so that each permutation of lanes is a constant.
-    for_words!(0 1 2 3);
+fn columns(unit: VectorUnit, b: &Words) -> [[Words; 4]; 2] {
+    let quads: [_; QUADS] = bytemuck::cast(*b);
+    macro_rules! of_columns {
+ ($($column:literal)*) => { unit.transpose([$(unit.join([quads[$column]; QUADS])),*]) };
+ }
+    [of_columns!(0 2 4 6), of_columns!(1 3 5 7)]
 }
 
 /// `A`, `B` and `C` count the registers of each operand.
@@ -103,16 +84,30 @@ fn multiply_fragments<const A: usize, const B: usize, const C: usize>(d: &mut De
     let (results, a, b, c) = (destinations::<C>(d)?, sources::<A>(d)?, sources::<B>(d)?, sources::<C>(d)?);
     op!(d, |warp, unit| {
         whole(warp)?;
-        let mut sums = [[0; LANES]; C];
-        for (rows, sums) in sums.chunks_exact_mut(2).enumerate() {
-            let mut pair = [*warp.words(c[2 * rows]), *warp.words(c[2 * rows + 1])];
-            for depth in 0..B {
-                accumulate(unit, &mut pair, warp.words(a[depth * C / 2 + rows]), warp.words(b[depth]));
+        // Each byte of A is made unsigned by adding 128, which adds `excess` to the sums of a column.
+        let (mut sums, mut excess) = ([[0; LANES]; C], [[0; LANES]; 2]);
+        for depth in 0..B {
+            let columns = columns(unit, warp.words(b[depth]));
+            macro_rules! for_words {
+                ($($word:literal)*) => {$(
+                    for (column, excess) in excess.iter_mut().enumerate() {
+                        *excess = unit.dot_bytes(*excess, [SIGNS; LANES], columns[column][$word]);
+                    }
+                    for (register, sums) in sums.iter_mut().enumerate() {
+                        let rows = warp.words(a[depth * C / 2 + register / 2]);
+                        let row = unit.spread::<{ 0x55 * $word }>(each(|lane| rows[lane] ^ SIGNS));
+                        *sums = unit.dot_bytes(*sums, row, columns[register % 2][$word]);
+                    }
+                )*};
             }
-            sums.copy_from_slice(&pair);
+            for_words!(0 1 2 3);
         }
-        for (slot, sums) in results.into_iter().zip(sums) {
-            warp.set_words(slot, sums);
+        for (register, sums) in sums.iter_mut().enumerate() {
+            let before = warp.words(c[register]);
+            *sums = each(|lane| sums[lane].wrapping_add(before[lane]).wrapping_sub(excess[register % 2][lane]));
+        }
+        for register in 0..C {
+            warp.slots[results[register] as usize].0 = sums[register];
         }
     })
 }

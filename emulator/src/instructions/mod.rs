@@ -15,7 +15,7 @@ mod moves;
 
 use crate::Stop;
 use crate::decoder::{Decoder, Kind, op};
-use crate::lanes::ballot;
+
 use crate::simd::Op;
 use crate::syntax::Statement;
 
@@ -62,10 +62,7 @@ pub fn decode(decoder: &mut Decoder) -> Option<Op> {
 pub fn branch(decoder: &mut Decoder, when: bool) -> Option<Op> {
     let (guard, negated) = decoder.predicate(decoder.statement.guard.as_ref()?)?;
     let flip = if when == negated { u32::MAX } else { 0 };
-    op!(decoder, |warp| {
-        let guard = warp.view::<bool>(guard);
-        warp.taken = (ballot(|lane| guard.at(lane)) ^ flip) & warp.active
-    })
+    op!(decoder, |warp, unit| warp.taken = (unit.nonzero(*warp.words(guard.low)) ^ flip) & warp.active)
 }
 
 pub use collective::{arrive, depart};

@@ -1,9 +1,9 @@
 //! `mov` and `cvta`.
 
-use super::memory::Space;
 use super::with_word;
 use crate::decoder::{Decoder, op};
 use crate::lanes::{LANES, each};
+use crate::memories::Space;
 use crate::simd::Op;
 use crate::syntax::Operand;
 

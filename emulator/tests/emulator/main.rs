@@ -45,7 +45,7 @@ fn launch(module: &Module, memory: &[Words], block: usize) -> Result<(Vec<Words>
         let (grid, block) = ([(memory.len() / block) as u32, 1, 1], [block as u32, 1, 1]);
         let (arguments, scrutiny) =
             (&[start.to_le_bytes().into()], Scrutiny { races: host_threads > 1, barriers: true, fill: 0 });
-        let launch = Launch { grid, block, dynamic_shared_bytes: 4096, arguments, scrutiny };
+        let launch = Launch { grid, block, dynamic_shared_bytes: 4096, arguments, scrutiny, first_block: 0 };
         let trace = module.kernel_for("test", unit)?.launch(&launch, &regions, host_threads).map_err(|own| own.stop)?;
         Ok((memory, trace, start))
     };

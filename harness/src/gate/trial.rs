@@ -142,6 +142,7 @@ impl<'a, 'b> Trial<'a, 'b> {
             sizes: (0..).map(Owner::Scratch).zip(sizes.clone()).collect(),
             ample_bytes: ample_bytes(&self.runner.case.shape),
             fill: FILLS[0],
+            first_blocks: self.probe.faulting_blocks(layout, padding),
             ..Guards::default()
         };
         let mut attempt = self.runner.attempt(layout, Mode::Guarded(guards));

@@ -1,5 +1,6 @@
 //! A worker: the process that loads a subject and runs it, and that may die at any moment.
 
+mod apart;
 pub mod protocol;
 
 use std::collections::HashMap;
@@ -14,7 +15,7 @@ use nix::sys::prctl;
 use nix::sys::resource::{Resource, setrlimit};
 use nix::sys::signal::Signal;
 use padgate_cases::{Accuracy, Inputs, Layout, Shape, Subject, SubjectError};
-use padgate_devices::{DeviceName, Event, Rig};
+use padgate_devices::{DeviceName, Event, Mode, Rig};
 use padgate_kernels::{BuiltIn, Form};
 use protocol::{Assignment, Description, Finished, Message, Reply, Request, RunRequest};
 
@@ -48,7 +49,6 @@ struct Prepared {
     /// As if the weights were in an ordinary buffer.
     shape: Shape,
     seed: u64,
-    palette: Vec<u8>,
     inputs: Inputs,
     references: HashMap<Layout, Vec<f32>>,
 }
@@ -56,7 +56,8 @@ struct Prepared {
 struct Server {
     rig: Rig,
     subject: Box<dyn Subject>,
-
+    /// By weight type and seed.
+    palettes: HashMap<(String, u64), Vec<u8>>,
     prepared: Option<Prepared>,
 }
 
@@ -65,18 +66,30 @@ pub fn serve() -> Result<()> {
     setrlimit(Resource::RLIMIT_CORE, 0, 0)?;
     let (pipe, mut lines) = (Pipe::take()?, io::stdin().lines());
     let assignment = serde_json::from_str(&lines.next().context("a worker is started by padgate itself")??)?;
-    let mut server = None;
+    let mut server = None::<Server>;
     for line in lines {
-        let reply = answer(&assignment, &pipe, &mut server, serde_json::from_str(&line?)?);
-        pipe.send(&match reply {
-            Ok(reply) => Message::Reply { reply, spent: server.as_ref().is_some_and(|server| server.rig.is_spent()) },
-            Err(error) => Message::Event(match error.downcast_ref::<padgate_devices::Error>() {
-                Some(error) => error.into(),
-                None => Event::Stopped {
-                    reason: Vec::from_iter(anyhow::Chain::new(&*error).map(ToString::to_string)).join(": "),
-                },
-            }),
-        });
+        let request = serde_json::from_str(&line?)?;
+        let is_apart = server.as_ref().is_some_and(|server| server.can_run_apart(&request));
+        let respond = || {
+            let message = match answer(&assignment, &pipe, &mut server, request) {
+                Ok(reply) => {
+                    Message::Reply { reply, spent: server.as_ref().is_some_and(|server| server.rig.is_spent()) }
+                }
+                Err(error) => Message::Event(match error.downcast_ref::<padgate_devices::Error>() {
+                    Some(error) => error.into(),
+                    None => Event::Stopped {
+                        reason: Vec::from_iter(anyhow::Chain::new(&*error).map(ToString::to_string)).join(": "),
+                    },
+                }),
+            };
+            pipe.send(&message);
+        };
+        if is_apart {
+            pipe.send(&Message::Apart);
+            apart::apart(respond)?;
+        } else {
+            respond();
+        }
     }
     Ok(())
 }
@@ -112,7 +125,15 @@ impl Server {
             }
         };
         let rig = Rig::open(options, report).with_context(|| format!("cannot use {}", options.device))?;
-        Ok(Self { subject: assignment.subject.load(&rig)?, rig, prepared: None })
+        Ok(Self { subject: assignment.subject.load(&rig)?, rig, palettes: HashMap::new(), prepared: None })
+    }
+
+    /// Whether the emulator is expected to fault, in a run whose reference exists and so needs no pool of threads.
+    fn can_run_apart(&self, request: &Request) -> bool {
+        let (Request::Run(run), Some(prepared)) = (request, &self.prepared) else { return false };
+        matches!(&run.setup.mode, Mode::Guarded(guards) if !guards.first_blocks.is_empty())
+            && (&prepared.shape, prepared.seed) == (&run.shape, run.seed)
+            && prepared.references.contains_key(&run.layout)
     }
 
     fn answer(&mut self, request: Request) -> Result<Reply, SubjectError> {
@@ -150,17 +171,19 @@ impl Server {
             Some(prepared) => prepared,
             None => {
                 let codec = self.subject.codec(&shape.weight_type)?;
-                let palette = palette.unwrap_or_else(|| Inputs::palette(seed, &*codec));
+                let known = self.palettes.entry((shape.weight_type.clone(), seed));
+                let palette = known.or_insert_with(|| palette.unwrap_or_else(|| Inputs::palette(seed, &*codec)));
                 let type_b = shape.types().nth(1).map(|name| self.subject.codec(name)).transpose()?;
                 let inputs = Inputs::new(&shape, seed, &*codec, type_b.as_deref(), palette.clone());
-                Prepared { shape: ordinary, seed, palette, inputs, references: HashMap::new() }
+                Prepared { shape: ordinary, seed, inputs, references: HashMap::new() }
             }
         };
-        let Prepared { palette, inputs, references, .. } = self.prepared.insert(prepared);
+        let Prepared { inputs, references, .. } = self.prepared.insert(prepared);
         let result = self.subject.run(&shape, &picks, Some(inputs))?;
         let bits = || Vec::from_iter(result.iter().map(|value| value.to_bits()));
         if keep_result {
-            return Ok(Finished { palette: Some(palette.clone()), result: Some(bits()), ..Finished::default() });
+            let palette = self.palettes.get(&(shape.weight_type, seed)).cloned();
+            return Ok(Finished { palette, result: Some(bits()), ..Finished::default() });
         }
         let reference = references.entry(layout).or_insert_with(|| inputs.reference(&picks));
         Ok(Finished {

@@ -78,6 +78,8 @@ pub struct Finished {
 #[derive(Serialize, Deserialize)]
 pub enum Message {
     Event(Event),
+    /// A copy of the worker takes this request, so a fault leaves the worker itself alive.
+    Apart,
     /// If the worker is `spent`, a new one should take the next request.
     Reply {
         reply: Reply,

@@ -1,0 +1,118 @@
+//! The state spaces, and the addresses by which instructions reach them.
+
+use crate::bank::Bank;
+use crate::decoder::Decoder;
+use crate::global::Global;
+use crate::lanes::{LANES, Words, each};
+use crate::located::Located;
+use crate::stop::{Step, Stop};
+use crate::syntax::Operand;
+use crate::warp::{Register, Slot};
+use crate::{Deed, Site, VectorUnit};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Space {
+    Global,
+    Shared,
+    Local,
+    Parameters,
+}
+
+impl Space {
+    pub fn named(name: &str) -> Option<Self> {
+        match name {
+            "global" | "const" => Some(Self::Global),
+            "shared" | "shared::cta" => Some(Self::Shared),
+            "local" => Some(Self::Local),
+            "param" | "param::entry" => Some(Self::Parameters),
+            _ => None,
+        }
+    }
+
+    /// The generic address of the space's first byte. No host address is as high as those of the banks.
+    pub const fn window(self) -> u64 {
+        if matches!(self, Self::Global) { 0 } else { (0x7000_0000 + self as u64) << 32 }
+    }
+
+    #[inline(always)]
+    fn of_generic(address: u64) -> Self {
+        let banks = [Self::Shared, Self::Local, Self::Parameters];
+        banks.into_iter().find(|bank| bank.window() >> 32 == address >> 32).unwrap_or(Self::Global)
+    }
+}
+
+pub struct Memories {
+    pub shared: Bank,
+    pub local: Bank,
+    pub parameters: Bank,
+    pub global: Global,
+}
+
+/// Accesses of `size` bytes, a power of two, each at `offset` plus a lane's word.
+#[derive(Clone, Copy)]
+pub struct Request {
+    /// A lane that is not in `lanes` repeats the first that is.
+    pub lows: Words,
+    pub offset: u64,
+    pub size: u32,
+    pub lanes: u32,
+    pub deed: Deed,
+    pub site: Site,
+}
+
+/// The words of these lanes, with the first of them in place of each other.
+#[inline(always)]
+pub fn only(words: &Words, lanes: u32) -> Words {
+    let first = words[lanes.trailing_zeros() as usize % LANES];
+    if lanes == u32::MAX { *words } else { each(|lane| if lanes >> lane & 1 == 1 { words[lane] } else { first }) }
+}
+
+/// An address operand. With no space, it is generic.
+#[derive(Clone, Copy)]
+pub struct Address {
+    space: Option<Space>,
+    base: Register,
+    offset: i64,
+    site: Site,
+}
+
+impl Address {
+    pub fn decode(d: &mut Decoder, mut space: Option<Space>) -> Option<Self> {
+        let &Operand::Address(ref base, offset) = d.operand()? else { return None };
+        if let Operand::Symbol(name, _) = **base {
+            space = Space::named(d.space_of(name)?).filter(|own| space.is_none_or(|stated| stated == *own))?.into();
+        }
+        let narrow = space.is_some_and(|space| space != Space::Global);
+        let base = if narrow { d.readable::<u32>(base) } else { d.readable::<u64>(base) }?;
+        Some(Self { space, base, offset, site: d.site })
+    }
+
+    /// Checks the accesses of `size` bytes that some of `lanes` make: the first, and those that are near it. That is
+    /// nearly always all of them.
+    #[inline(always)]
+    pub fn locate<'a>(
+        &self,
+        (slots, memories): (&[Slot], &'a mut Memories),
+        unit: VectorUnit,
+        size: u32,
+        deed: Deed,
+        mut lanes: u32,
+    ) -> Step<Located<'a>> {
+        let (lows, mut offset, mut space) = (&slots[self.base.low as usize].0, self.offset as u64, self.space);
+        if matches!(space, None | Some(Space::Global)) {
+            let (highs, first) = (&slots[self.base.high as usize].0, lanes.trailing_zeros() as usize % LANES);
+            lanes &= !unit.nonzero(each(|lane| highs[lane] ^ highs[first]));
+            offset = offset.wrapping_add(u64::from(highs[first]) << 32);
+            space.get_or_insert_with(|| Space::of_generic(offset.wrapping_add(lows[first].into())));
+        }
+        let request = Request { lows: only(lows, lanes), offset, size, lanes, deed, site: self.site };
+        let bank = match space {
+            None | Some(Space::Global) => return memories.global.locate(unit, request),
+            Some(Space::Shared) => &mut memories.shared,
+            Some(Space::Local) => &mut memories.local,
+            Some(Space::Parameters) if deed == Deed::Read => &mut memories.parameters,
+            Some(Space::Parameters) => return Err(Stop::Unsupported("a store to a kernel's parameters").into()),
+        };
+        bank.locate(unit, request)
+    }
+}
