@@ -1,11 +1,12 @@
 //! Shared, local and parameter memory: small spaces that the emulator owns and checks.
 #![allow(unsafe_code)]
 
-use crate::lanes::{LANES, Words, each, members};
+use crate::lanes::{LANES, Words, members};
 use crate::located::Located;
 use crate::memories::Request;
 use crate::race::History;
 use crate::stop::{Step, Stop};
+use crate::warp::Slot;
 use crate::{Deed, VectorUnit};
 
 pub struct Bank {
@@ -36,17 +37,17 @@ impl Bank {
     }
 
     #[inline(always)]
-    pub fn locate(&mut self, unit: VectorUnit, request: Request) -> Step<Located<'_>> {
-        let Request { lows, offset, size, lanes, deed, site } = request;
-        let mut offsets = each(|lane| lows[lane].wrapping_add(offset as u32));
-        // The rotation divides an aligned address by the size, and makes any other huge.
-        let (shift, limit) = (size.trailing_zeros(), self.limit);
-        let refused = unit.nonzero(each(|lane| u32::from(offsets[lane].rotate_right(shift) >= limit >> shift)));
-        if refused != 0 {
-            return Err(self.refuse(offsets, size, lanes));
+    pub fn locate<'a>(&'a mut self, unit: VectorUnit, request: Request, offsets: &'a mut Slot) -> Step<Located<'a>> {
+        let Request { offset, size, lanes, deed, site, .. } = request;
+        let words = unit.add(request.words(unit), unit.splat(offset as u32));
+        offsets.0 = words;
+        let refused =
+            unit.outside(words, 0, self.limit.wrapping_sub(size)) | unit.nonzero(unit.and(words, unit.splat(size - 1)));
+        if refused != 0 || self.limit < size {
+            return Err(self.refuse(&offsets.0, size, lanes));
         }
         if self.stride != 0 {
-            offsets = each(|lane| offsets[lane] + lane as u32 * self.stride);
+            self.separate(&mut offsets.0);
         }
         let base = self.bytes.as_mut_ptr().expose_provenance() as u64;
         // SAFETY: the check above and the invariant. The result borrows the bytes.
@@ -54,15 +55,21 @@ impl Bank {
         if let Some(history) = &mut self.history {
             history.begin(deed, site)?;
             if deed == Deed::Read {
-                history.log(offsets, size, lanes, 0);
+                history.log(&offsets.0, 0, size, lanes, 0);
             }
             located.history = Some(history);
         }
         Ok(located)
     }
 
+    /// Moves each lane's offset into its own copy.
+    #[inline(never)]
+    fn separate(&self, offsets: &mut Words) {
+        (0..).zip(offsets).for_each(|(lane, offset)| *offset += lane * self.stride);
+    }
+
     #[cold]
-    fn refuse(&self, addresses: Words, size: u32, active: u32) -> Box<Stop> {
+    fn refuse(&self, addresses: &Words, size: u32, active: u32) -> Box<Stop> {
         let misaligned = members(active).find(|&lane| !addresses[lane].is_multiple_of(size));
         let lane = misaligned.or(members(active).max_by_key(|&lane| addresses[lane])).unwrap_or(0);
         let (space, address, lane) = (self.space, addresses[lane].into(), lane as u32);

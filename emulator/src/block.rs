@@ -86,6 +86,7 @@ impl<'a> Runner<'a> {
                 local: Bank::local(0),
                 parameters: Bank::common("parameter", parameters.to_vec()),
                 global: Global::new(regions, &kernel.layout.tables),
+                offsets: Slot::default(),
             },
         };
         warp.memories.shared.history = launch.scrutiny.races.then(|| Box::new(History::new(shared_bytes as usize)));

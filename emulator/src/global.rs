@@ -3,10 +3,11 @@
 
 use std::ops::Range;
 
-use crate::lanes::{LANES, each};
+use crate::lanes::{LANES, Words};
 use crate::located::Located;
-use crate::memories::{Request, only};
+use crate::memories::Request;
 use crate::stop::{Step, Stop};
+use crate::warp::Slot;
 use crate::{Deed, VectorUnit};
 
 /// Addresses that a kernel may try: a buffer together with its guards.
@@ -71,11 +72,12 @@ impl Global {
 
     /// Checks and traces the accesses of those lanes that are in the same region as the first.
     #[inline(always)]
-    pub fn locate(&mut self, unit: VectorUnit, request: Request) -> Step<Located<'_>> {
-        let Request { mut lows, offset, size, mut lanes, deed, .. } = request;
-        let (write, space) = (deed != Deed::Read, "global");
+    pub fn locate<'a>(&'a mut self, unit: VectorUnit, request: Request, offsets: &'a mut Slot) -> Step<Located<'a>> {
+        let Request { offset, size, mut lanes, deed, .. } = request;
+        let (write, space, mut lows) = (deed != Deed::Read, "global", request.words(unit));
         let address = |lane: u32| offset.wrapping_add(request.lows[lane as usize % LANES].into());
-        let misaligned = unit.nonzero(each(|lane| lows[lane].wrapping_add(offset as u32) & (size - 1))) & lanes;
+        let misaligned =
+            lanes & unit.nonzero(unit.and(unit.add(lows, unit.splat(offset as u32)), unit.splat(size - 1)));
         if misaligned != 0 {
             let lane = misaligned.trailing_zeros();
             return Err(Box::new(Stop::Misaligned { space, address: address(lane), size, lane }));
@@ -92,14 +94,14 @@ impl Global {
         let Touched { region, ends, written } = &mut allowed[self.last];
         *written |= write;
         let beyond = match ends {
-            Some([nearest, furthest]) => request.outside(unit, nearest.edge..furthest.edge),
+            Some([nearest, furthest]) => outside(unit, lows, request, nearest.edge..furthest.edge),
             None => lanes,
         };
         if beyond != 0 {
-            lanes &= !request.outside(unit, region.clone());
-            lows = only(&lows, lanes);
-            let (least, most) = (!unit.highest(each(|lane| !lows[lane])), unit.highest(lows));
-            let others = [unit.nonzero(each(|lane| lows[lane] ^ least)), unit.nonzero(each(|lane| lows[lane] ^ most))];
+            lanes &= !outside(unit, lows, request, region.clone());
+            lows = unit.only(lows, lanes, request.first());
+            let [least, most] = unit.extremes(lows);
+            let others = [unit.differing(lows, unit.splat(least)), unit.differing(lows, unit.splat(most))];
             let access = |low: u32, past: u32, others: u32| Access {
                 edge: offset.wrapping_add(low.into()) + u64::from(past),
                 write,
@@ -115,20 +117,17 @@ impl Global {
                 *furthest = most;
             }
         }
+        offsets.0 = lows;
         // SAFETY: each access lies between two earlier ones to the region, or was just held against its ends. A region
         // is as `Regions::new` demands, and a table is only read.
-        Ok(unsafe { Located::new(offset, lows, size, write, lanes) })
+        Ok(unsafe { Located::new(offset, offsets, size, write, lanes) })
     }
 }
 
-impl Request {
-    /// The lanes whose accesses are not inside a range. It is part of a region that one of them is in.
-    #[inline(always)]
-    fn outside(&self, unit: VectorUnit, range: Region) -> u32 {
-        let least = (range.start.wrapping_sub(self.offset) as i64).max(0);
-        let most = (range.end.wrapping_sub(self.offset) as i64 - i64::from(self.size)).min(u32::MAX.into());
-        let (start, span) = (least as u32, (most - least) as u32);
-        let beyond = unit.nonzero(each(|lane| u32::from(self.lows[lane].wrapping_sub(start) > span)));
-        if least > most { u32::MAX } else { beyond }
-    }
+/// The lanes whose accesses are not inside a range. It is part of a region that one of them is in.
+#[inline(always)]
+fn outside(unit: VectorUnit, lows: Words, Request { offset, size, .. }: Request, range: Region) -> u32 {
+    let least = (range.start.wrapping_sub(offset) as i64).max(0);
+    let most = (range.end.wrapping_sub(offset) as i64 - i64::from(size)).min(u32::MAX.into());
+    if least > most { u32::MAX } else { unit.outside(lows, least as u32, most as u32) }
 }

@@ -18,13 +18,6 @@ pub fn each<T: Copy + Default>(mut lane: impl FnMut(usize) -> T) -> [T; LANES] {
     values
 }
 
-/// Makes the compiler treat an array as memory from here on. Otherwise one later use of its lanes one by one, as
-/// addresses, makes it compute all the vector work before that lane by lane too.
-#[inline(always)]
-pub fn pin<T>(lanes: &mut [T; LANES]) {
-    std::hint::black_box(lanes);
-}
-
 /// The lanes whose bits are set, lowest first.
 #[inline(always)]
 pub fn members(mut bits: u32) -> impl Iterator<Item = usize> {

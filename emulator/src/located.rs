@@ -11,14 +11,14 @@ use std::marker::PhantomData;
 use bytemuck::cast;
 
 use crate::VectorUnit;
-use crate::lanes::{LANES, QUADS, Words, each, members, pin};
+use crate::lanes::{LANES, QUADS, Words, members};
 use crate::race::History;
+use crate::warp::Slot;
 
-#[repr(C, align(64))]
 pub struct Located<'a> {
     /// Invariant: for `'a`, the `size` bytes at `base` plus each offset can be read, and written if `write`, or else
     /// touching them ends the process. A lane that is not in `lanes` repeats one that is.
-    offsets: Words,
+    offsets: &'a Slot,
     base: u64,
     size: u32,
     write: bool,
@@ -33,17 +33,22 @@ impl<'a> Located<'a> {
     ///
     /// The arguments meet the invariant.
     #[inline(always)]
-    pub unsafe fn new(base: u64, offsets: Words, size: u32, write: bool, lanes: u32) -> Self {
-        let mut own = Self { offsets, base, size, write, lanes, history: None, memory: PhantomData };
-        pin(&mut own.offsets);
-        own
+    pub unsafe fn new(base: u64, offsets: &'a Slot, size: u32, write: bool, lanes: u32) -> Self {
+        Self { offsets, base, size, write, lanes, history: None, memory: PhantomData }
+    }
+
+    /// A load of its own is far quicker than taking the lane out of a vector, which the compiler would do.
+    #[inline(always)]
+    fn offset(&self, lane: usize) -> u64 {
+        // SAFETY: it is a reference.
+        unsafe { std::ptr::read_volatile(&self.offsets.0[lane]) }.into()
     }
 
     /// The `N` bytes that lie `skip` past one lane's address, in the low end of a vector.
     #[inline(always)]
     fn load<const N: usize>(&self, unit: VectorUnit, lane: usize, skip: u32) -> __m128i {
         assert!(skip + N as u32 <= self.size);
-        let (base, offset) = (self.base.wrapping_add(skip.into()), u64::from(self.offsets[lane]));
+        let (base, offset) = (self.base.wrapping_add(skip.into()), self.offset(lane));
         // SAFETY: the invariant and the assertion.
         unsafe { load::<N>(unit, base, offset) }
     }
@@ -63,16 +68,13 @@ impl<'a> Located<'a> {
         unit.join(quads)
     }
 
-    /// Whether each lane's offset is `step` past the last one's, within every four lanes.
+    /// Whether every four lanes take the four words of one aligned row of 16 bytes, in order.
     #[inline(always)]
-    fn steps_by(&self, unit: VectorUnit, step: u32) -> bool {
-        let firsts = unit.spread::<0>(self.offsets);
-        // The second test is for offsets that wrap round.
-        let strays = each(|lane| {
-            self.offsets[lane].wrapping_sub(firsts[lane]) ^ (step * (lane as u32 % 4))
-                | u32::from(self.offsets[lane] < firsts[lane])
-        });
-        unit.nonzero(strays) == 0
+    fn is_in_rows<const N: usize>(&self, unit: VectorUnit, skip: u32) -> bool {
+        // An aligned row does not wrap round.
+        let rows = unit.and(unit.spread::<0>(self.offsets.0), unit.splat(!15));
+        (N, self.size, skip) == (4, 4, 0)
+            && unit.differing(self.offsets.0, unit.add(rows, unit.join([cast([0u32, 4, 8, 12]); QUADS]))) == 0
     }
 
     /// For each lane, the words of the `N` bytes that lie `skip` past its address, zero-extended.
@@ -80,22 +82,22 @@ impl<'a> Located<'a> {
     /// Matrix fragments and their scales are read in patterns that need far fewer than 32 loads.
     #[inline(always)]
     pub fn gather<const N: usize>(&self, unit: VectorUnit, skip: u32) -> [Words; 4] {
-        let offsets = self.offsets;
-        if N == 4 && self.size == 4 && skip == 0 && self.steps_by(unit, 4) {
+        let offsets = self.offsets.0;
+        if self.is_in_rows::<N>(unit, skip) {
             let mut quads = [cast([0u32; 4]); QUADS];
             for (quad, loaded) in quads.iter_mut().enumerate() {
                 // SAFETY: the invariant. These are the bytes of four lanes.
-                *loaded = unsafe { load::<16>(unit, self.base, self.offsets[4 * quad].into()) };
+                *loaded = unsafe { load::<16>(unit, self.base, self.offset(4 * quad)) };
             }
             return [unit.join(quads); 4];
         }
-        let first = unit.join([cast([offsets[0], offsets[1], offsets[2], offsets[3]]); QUADS]);
+        let first = unit.join([cast::<_, [__m128i; QUADS]>(offsets)[0]; QUADS]);
         let mut loaded = [[0; LANES]; 4];
-        if unit.nonzero(each(|lane| offsets[lane] ^ first[lane])) == 0 {
+        if unit.differing(offsets, first) == 0 {
             for (lane, loaded) in loaded.iter_mut().enumerate() {
                 *loaded = unit.join([self.load::<N>(unit, lane, skip); QUADS]);
             }
-        } else if self.steps_by(unit, 0) {
+        } else if unit.differing(offsets, unit.spread::<0>(offsets)) == 0 {
             loaded = [self.join::<N>(unit, skip, |quad| 4 * quad); 4];
         } else {
             macro_rules! lanes {
@@ -115,9 +117,9 @@ impl<'a> Located<'a> {
             for lane in members(self.lanes) {
                 self.store::<N>(lane, skip, words[lane]);
             }
-        } else if N == 4 && self.size == 4 && self.write && skip == 0 && self.steps_by(unit, 4) {
+        } else if self.write && self.is_in_rows::<N>(unit, skip) {
             for (quad, words) in words.as_chunks::<4>().0.iter().enumerate() {
-                let (base, offset, value) = (self.base, u64::from(self.offsets[4 * quad]), cast::<_, __m128i>(*words));
+                let (base, offset, value) = (self.base, self.offset(4 * quad), cast::<_, __m128i>(*words));
                 // SAFETY: the invariant. These are the bytes of four lanes.
                 unsafe {
                     if unit.has_avx() {
@@ -145,14 +147,14 @@ impl<'a> Located<'a> {
             self.store::<N>(lane, skip, word);
         }
         if let Some(history) = &mut self.history {
-            history.log(each(|lane| self.offsets[lane] + skip), N as u32, self.lanes, changing);
+            history.log(&self.offsets.0, skip, N as u32, self.lanes, changing);
         }
     }
 
     #[inline(always)]
     fn store<const N: usize>(&self, lane: usize, skip: u32, word: u32) {
         assert!(self.write && skip + N as u32 <= self.size);
-        let (base, offset) = (self.base.wrapping_add(skip.into()), u64::from(self.offsets[lane]));
+        let (base, offset) = (self.base.wrapping_add(skip.into()), self.offset(lane));
         macro_rules! store {
             ($template:literal) => {
                 asm!($template, in(reg) base, in(reg) offset, in(reg) word, options(nostack, preserves_flags))

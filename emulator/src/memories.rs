@@ -3,7 +3,7 @@
 use crate::bank::Bank;
 use crate::decoder::Decoder;
 use crate::global::Global;
-use crate::lanes::{LANES, Words, each};
+use crate::lanes::{LANES, Words};
 use crate::located::Located;
 use crate::stop::{Step, Stop};
 use crate::syntax::Operand;
@@ -46,13 +46,14 @@ pub struct Memories {
     pub local: Bank,
     pub parameters: Bank,
     pub global: Global,
+    /// Those of the accesses that were last located.
+    pub offsets: Slot,
 }
 
 /// Accesses of `size` bytes, a power of two, each at `offset` plus a lane's word.
 #[derive(Clone, Copy)]
-pub struct Request {
-    /// A lane that is not in `lanes` repeats the first that is.
-    pub lows: Words,
+pub struct Request<'a> {
+    pub lows: &'a Words,
     pub offset: u64,
     pub size: u32,
     pub lanes: u32,
@@ -60,11 +61,17 @@ pub struct Request {
     pub site: Site,
 }
 
-/// The words of these lanes, with the first of them in place of each other.
-#[inline(always)]
-pub fn only(words: &Words, lanes: u32) -> Words {
-    let first = words[lanes.trailing_zeros() as usize % LANES];
-    if lanes == u32::MAX { *words } else { each(|lane| if lanes >> lane & 1 == 1 { words[lane] } else { first }) }
+impl Request<'_> {
+    #[inline(always)]
+    pub fn first(&self) -> u32 {
+        self.lows[self.lanes.trailing_zeros() as usize % LANES]
+    }
+
+    /// The words of the lanes, with the first's in place of any other's.
+    #[inline(always)]
+    pub fn words(&self, unit: VectorUnit) -> Words {
+        unit.only(*self.lows, self.lanes, self.first())
+    }
 }
 
 /// An address operand. With no space, it is generic.
@@ -101,18 +108,18 @@ impl Address {
         let (lows, mut offset, mut space) = (&slots[self.base.low as usize].0, self.offset as u64, self.space);
         if matches!(space, None | Some(Space::Global)) {
             let (highs, first) = (&slots[self.base.high as usize].0, lanes.trailing_zeros() as usize % LANES);
-            lanes &= !unit.nonzero(each(|lane| highs[lane] ^ highs[first]));
+            lanes &= !unit.differing(*highs, unit.splat(highs[first]));
             offset = offset.wrapping_add(u64::from(highs[first]) << 32);
             space.get_or_insert_with(|| Space::of_generic(offset.wrapping_add(lows[first].into())));
         }
-        let request = Request { lows: only(lows, lanes), offset, size, lanes, deed, site: self.site };
+        let request = Request { lows, offset, size, lanes, deed, site: self.site };
         let bank = match space {
-            None | Some(Space::Global) => return memories.global.locate(unit, request),
+            None | Some(Space::Global) => return memories.global.locate(unit, request, &mut memories.offsets),
             Some(Space::Shared) => &mut memories.shared,
             Some(Space::Local) => &mut memories.local,
             Some(Space::Parameters) if deed == Deed::Read => &mut memories.parameters,
             Some(Space::Parameters) => return Err(Stop::Unsupported("a store to a kernel's parameters").into()),
         };
-        bank.locate(unit, request)
+        bank.locate(unit, request, &mut memories.offsets)
     }
 }

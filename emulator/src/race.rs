@@ -4,7 +4,7 @@
 //! write that changes nothing can lose only to a later one, so two writes of one value are no race. Of a warp's
 //! instructions only `bar.warp.sync` orders accesses; PTX promises no order for `shfl`, `vote` or `ldmatrix`.
 
-use crate::lanes::{LANES, Words, members};
+use crate::lanes::{LANES, Words, each, members};
 use crate::stop::{Step, Stop};
 use crate::{Deed, Party, Site};
 
@@ -53,9 +53,11 @@ impl History {
         Err(Stop::Unsupported("a race check of over a million shared accesses between two barriers").into())
     }
 
-    #[inline(always)]
-    pub fn log(&mut self, offsets: Words, size: u32, lanes: u32, changing: u32) {
+    /// Logs accesses that are `skip` past these offsets.
+    #[inline(never)]
+    pub fn log(&mut self, offsets: &Words, skip: u32, size: u32, lanes: u32, changing: u32) {
         let changing = if self.party.deed == Deed::Atomic { lanes } else { changing };
+        let offsets = each(|lane| offsets[lane] + skip);
         self.entries.push(Entry { offsets, size, lanes, changing, party: self.party, syncs: self.syncs.len() });
     }
 

@@ -44,6 +44,26 @@ macro_rules! by_vectors {
     }};
 }
 
+/// Applies the unit's own of three comparisons, and gives a bit for each lane.
+macro_rules! by_masks {
+    ($unit:expr, $a:ident, $b:ident, $avx512:ident, $avx2:ident, $sse2:ident) => {
+        match $unit.0 {
+            Level::Avx512 => by_masks!(@each __m512i, 2, $a, $b, |a, b| $avx512(a, b)),
+            Level::Avx2 => by_masks!(@each __m256i, 4, $a, $b, |a, b| _mm256_movemask_ps(cast($avx2(a, b)))),
+            Level::Sse2 => by_masks!(@each __m128i, 8, $a, $b, |a, b| _mm_movemask_ps(cast($sse2(a, b)))),
+        }
+    };
+    (@each $vector:ty, $count:literal, $a:ident, $b:ident, |$x:ident, $y:ident| $mask:expr) => {{
+        let (a, b, mut bits): ([$vector; $count], [$vector; $count], u32) = (cast($a), cast($b), 0);
+        for index in 0..$count {
+            let ($x, $y) = (a[index], b[index]);
+            // SAFETY: the invariant.
+            bits |= (unsafe { $mask } as u32) << (index * LANES / $count);
+        }
+        bits
+    }};
+}
+
 impl VectorUnit {
     /// The units that this processor has, best first.
     pub fn available() -> impl Iterator<Item = Self> {
@@ -87,31 +107,47 @@ impl VectorUnit {
         !matches!(self.0, Level::Sse2)
     }
 
-    /// A bit for each lane whose word is not 0. Compilers do not find this instruction, nor those below.
+    /// These work on whole vectors, which compilers do not keep together once any lane is used alone.
     #[inline(always)]
-    pub(crate) fn nonzero(self, words: Words) -> u32 {
-        let mut zeros = 0;
+    pub(crate) fn splat(self, word: u32) -> Words {
         // SAFETY: the invariant.
         unsafe {
             match self.0 {
-                Level::Avx512 => {
-                    let [a, b]: [__m512i; 2] = cast(words);
-                    return _mm512_kunpackw(_mm512_test_epi32_mask(b, b).into(), _mm512_test_epi32_mask(a, a).into());
-                }
-                Level::Avx2 => {
-                    for (index, part) in cast::<_, [__m256i; 4]>(words).into_iter().enumerate() {
-                        zeros |=
-                            _mm256_movemask_ps(cast(_mm256_cmpeq_epi32(part, _mm256_setzero_si256()))) << (8 * index);
-                    }
-                }
-                Level::Sse2 => {
-                    for (index, part) in cast::<_, [__m128i; 8]>(words).into_iter().enumerate() {
-                        zeros |= _mm_movemask_ps(cast(_mm_cmpeq_epi32(part, _mm_setzero_si128()))) << (4 * index);
-                    }
-                }
+                Level::Avx512 => cast([_mm512_set1_epi32(word as i32); 2]),
+                Level::Avx2 => cast([_mm256_set1_epi32(word as i32); 4]),
+                Level::Sse2 => cast([_mm_set1_epi32(word as i32); 8]),
             }
         }
-        !zeros as u32
+    }
+
+    #[inline(always)]
+    pub(crate) fn add(self, a: Words, b: Words) -> Words {
+        by_vectors!(self, (a, b), _mm512_add_epi32, _mm256_add_epi32, _mm_add_epi32)
+    }
+
+    #[inline(always)]
+    pub(crate) fn and(self, a: Words, b: Words) -> Words {
+        by_vectors!(self, (a, b), _mm512_and_si512, _mm256_and_si256, _mm_and_si128)
+    }
+
+    /// A bit for each lane whose word is not 0.
+    #[inline(always)]
+    pub(crate) fn nonzero(self, words: Words) -> u32 {
+        self.differing(words, [0; LANES])
+    }
+
+    #[inline(always)]
+    pub(crate) fn differing(self, a: Words, b: Words) -> u32 {
+        !by_masks!(self, a, b, _mm512_cmpeq_epi32_mask, _mm256_cmpeq_epi32, _mm_cmpeq_epi32)
+    }
+
+    /// A bit for each lane whose word is not from `least` to `most`, which is no less.
+    #[inline(always)]
+    pub(crate) fn outside(self, words: Words, least: u32, most: u32) -> u32 {
+        // The comparison is signed, so both sides count from the most negative number.
+        let shift = (1u32 << 31).wrapping_sub(least);
+        let (a, b) = (self.add(words, self.splat(shift)), self.splat(most.wrapping_add(shift)));
+        by_masks!(self, a, b, _mm512_cmpgt_epi32_mask, _mm256_cmpgt_epi32, _mm_cmpgt_epi32)
     }
 
     #[inline(always)]
@@ -207,24 +243,29 @@ impl VectorUnit {
         cast(unsafe { [_mm512_permutex2var_epi32(a, low, b), _mm512_permutex2var_epi32(a, high, b)] })
     }
 
-    /// The greatest word.
+    /// The least word and the greatest.
     #[inline(always)]
-    pub(crate) fn highest(self, words: Words) -> u32 {
+    pub(crate) fn extremes(self, words: Words) -> [u32; 2] {
+        let Level::Avx512 = self.0 else {
+            return [words.into_iter().fold(u32::MAX, u32::min), words.into_iter().fold(0, u32::max)];
+        };
+        let [a, b]: [__m512i; 2] = cast(words);
         // SAFETY: the invariant.
-        unsafe {
-            match self.0 {
-                Level::Avx512 => {
-                    let [a, b]: [__m512i; 2] = cast(words);
-                    _mm512_reduce_max_epu32(_mm512_max_epu32(a, b))
-                }
-                Level::Avx2 => {
-                    let [a, b, c, d]: [__m256i; 4] = cast(words);
-                    let eight: [u32; 8] = cast(_mm256_max_epu32(_mm256_max_epu32(a, b), _mm256_max_epu32(c, d)));
-                    eight.into_iter().fold(0, u32::max)
-                }
-                Level::Sse2 => words.into_iter().fold(0, u32::max),
-            }
-        }
+        unsafe { [_mm512_reduce_min_epu32(_mm512_min_epu32(a, b)), _mm512_reduce_max_epu32(_mm512_max_epu32(a, b))] }
+    }
+
+    /// The words of `lanes`, with `other` in the rest.
+    #[inline(always)]
+    pub(crate) fn only(self, words: Words, lanes: u32, other: u32) -> Words {
+        let Level::Avx512 = self.0 else {
+            return each(|lane| if lanes >> lane & 1 == 1 { words[lane] } else { other });
+        };
+        let [a, b]: [__m512i; 2] = cast(words);
+        let (others, other) = (!lanes, other as i32);
+        // SAFETY: the invariant.
+        cast(unsafe {
+            [_mm512_mask_set1_epi32(a, others as u16, other), _mm512_mask_set1_epi32(b, (others >> 16) as u16, other)]
+        })
     }
 
     /// The `f16` in the low half of each word.

@@ -1,6 +1,6 @@
 //! What an instruction sees: the running warp's registers and lanes, and its memories.
 
-use crate::lanes::{LANES, Value, Words, each};
+use crate::lanes::{LANES, Value, Words};
 use crate::memories::Memories;
 use crate::stop::{Step, Stop};
 
@@ -14,10 +14,11 @@ impl Slot {
         if lanes == u32::MAX {
             self.0 = words;
         } else {
-            self.0 = each(|lane| {
+            // In place, or the compiler takes both cases through a copy on the stack.
+            for (lane, (old, new)) in self.0.iter_mut().zip(words).enumerate() {
                 let keep = (lanes >> lane & 1).wrapping_sub(1);
-                words[lane] & !keep | self.0[lane] & keep
-            });
+                *old = new & !keep | *old & keep;
+            }
         }
     }
 }
