@@ -1,22 +1,23 @@
 //! The emulator, or a subject's own CPU code, as a device over `mprotect` guards.
 
-use std::collections::HashMap;
+use std::collections::VecDeque;
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use padgate_allocators::{Arena, Buffer, HostPages, Pages};
-use padgate_emulator::{Regions, Scrutiny, Stop, Stopped};
+use padgate_emulator::{Module, Regions, Scrutiny, Stop, Stopped};
 
 use crate::device::{Device, Trace};
 use crate::{DEFAULT_SHARED_BYTES, DeviceName, DeviceOptions, Error, Flaw, Launch, Profile, Properties};
 
 /// More kernels than any one case launches. Each takes up to a few megabytes.
-const MAX_DECODED: usize = 24;
+const MAX_DECODED: usize = 12;
 
 pub(crate) struct Emulated {
     properties: Properties,
     arena: Arena<HostPages>,
-    /// By mangled name.
-    decoded: HashMap<String, padgate_emulator::Kernel>,
+    /// The kernels that ran last, oldest first, each with its mangled name and its module.
+    decoded: VecDeque<(String, padgate_emulator::Kernel, Arc<Module>)>,
 }
 
 impl Emulated {
@@ -32,7 +33,7 @@ impl Emulated {
             uuid: None,
             driver: None,
         };
-        Self { properties, arena: Arena::new(pages), decoded: HashMap::new() }
+        Self { properties, arena: Arena::new(pages), decoded: VecDeque::new() }
     }
 
     /// The same memory, for code that runs on it natively.
@@ -106,14 +107,18 @@ impl Device for Emulated {
             flaw: Flaw::of_stop(&stopped, &module, shared_bytes).map(Box::new),
             stop: stopped.stop,
         };
-        if !self.decoded.contains_key(&signature.mangled) {
-            let kernel = module.kernel(&signature.mangled).map_err(|stop| stopped(stop.into(), 0))?;
-            if self.decoded.len() >= MAX_DECODED {
-                self.decoded.clear();
+        let known = self.decoded.iter().position(|(name, ..)| *name == signature.mangled);
+        let entry = match known.and_then(|index| self.decoded.remove(index)) {
+            Some(entry) => entry,
+            None => {
+                let kernel = module.kernel(&signature.mangled).map_err(|stop| stopped(stop.into(), 0))?;
+                (signature.mangled.clone(), kernel, module.clone())
             }
-            self.decoded.insert(signature.mangled.clone(), kernel);
+        };
+        if self.decoded.len() == MAX_DECODED {
+            self.decoded.pop_front();
         }
-        let kernel = &self.decoded[&signature.mangled];
+        let (_, kernel, _) = self.decoded.push_back_mut(entry);
         let (own, allowed) = (kernel.static_shared_bytes(), launch.kernel.allowed_shared_bytes.load(Ordering::Relaxed));
         let wanted = own.saturating_add(launch.shared_bytes);
         let limit = own.saturating_add(allowed).max(DEFAULT_SHARED_BYTES).min(self.properties.shared_bytes);

@@ -7,7 +7,7 @@ use crate::memories::Request;
 use crate::race::History;
 use crate::stop::{Step, Stop};
 use crate::warp::Slot;
-use crate::{Deed, VectorUnit};
+use crate::{Deed, Party, VectorUnit};
 
 pub struct Bank {
     space: &'static str,
@@ -38,7 +38,7 @@ impl Bank {
 
     #[inline(always)]
     pub fn locate<'a>(&'a mut self, unit: VectorUnit, request: Request, offsets: &'a mut Slot) -> Step<Located<'a>> {
-        let Request { offset, size, lanes, deed, site, .. } = request;
+        let Request { offset, size, lanes, deed, site, first_thread, .. } = request;
         let words = unit.add(request.words(unit), unit.splat(offset as u32));
         offsets.0 = words;
         let refused =
@@ -53,7 +53,7 @@ impl Bank {
         // SAFETY: the check above and the invariant. The result borrows the bytes.
         let mut located = unsafe { Located::new(base, offsets, size, deed != Deed::Read, lanes) };
         if let Some(history) = &mut self.history {
-            history.begin(deed, site)?;
+            history.begin(Party { thread: first_thread, deed, site })?;
             if deed == Deed::Read {
                 history.log(&offsets.0, 0, size, lanes, 0);
             }

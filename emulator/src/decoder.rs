@@ -55,9 +55,14 @@ macro_rules! op {
         $crate::decoder::op!($decoder, |$warp, _| $body)
     };
     ($decoder:expr, |$warp:pat_param, $unit:pat_param| $body:expr) => {
+        $crate::decoder::op!($decoder, |$warp, $unit, _| $body)
+    };
+    ($decoder:expr, |$warp:pat_param, $unit:pat_param, $memories:pat_param| $body:expr) => {
         Some($decoder.unit.compile(
             #[inline(always)]
-            move |$warp, $unit| {
+            move |$warp: &mut $crate::warp::Warp,
+                  $unit: $crate::VectorUnit,
+                  $memories: &mut $crate::memories::Memories| {
                 $body;
                 Ok(())
             },

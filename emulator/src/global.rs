@@ -59,7 +59,6 @@ pub(crate) struct Global {
     /// The region of the last access, which is tried first.
     last: usize,
     pub block: u64,
-    pub first_thread: u32,
 }
 
 impl Global {
@@ -67,7 +66,7 @@ impl Global {
     pub fn new(regions: &Regions, tables: &[crate::symbols::Table]) -> Self {
         let all = regions.0.iter().cloned().chain(tables.iter().map(|table| table.region()));
         let touched = all.map(|region| Touched { region, ends: None, written: false }).collect();
-        Self { touched, writable: regions.len(), last: 0, block: 0, first_thread: 0 }
+        Self { touched, writable: regions.len(), last: 0, block: 0 }
     }
 
     /// Checks and traces the accesses of those lanes that are in the same region as the first.
@@ -106,7 +105,7 @@ impl Global {
                 edge: offset.wrapping_add(low.into()) + u64::from(past),
                 write,
                 block: self.block,
-                thread: self.first_thread + (lanes & !others).trailing_zeros(),
+                thread: request.first_thread + (lanes & !others).trailing_zeros(),
             };
             let (least, most) = (access(least, 0, others[0]), access(most, size, others[1]));
             let [nearest, furthest] = ends.get_or_insert([least, most]);

@@ -48,7 +48,7 @@ pub struct Trace {
 
 impl Trace {
     fn of(runners: &[Runner], regions: usize) -> Self {
-        let views = || runners.iter().map(|runner| &runner.warp.memories.global.touched);
+        let views = || runners.iter().map(|runner| &runner.gang.memories.global.touched);
         let furthest = |region: usize| {
             views()
                 .filter_map(|view| Some(view[region].ends?[1]))

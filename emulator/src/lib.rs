@@ -20,6 +20,7 @@ mod launch;
 mod located;
 mod memories;
 mod module;
+mod paths;
 mod race;
 mod segments;
 mod simd;

@@ -41,13 +41,17 @@ impl Space {
     }
 }
 
+/// What the warps of a block share.
 pub struct Memories {
     pub shared: Bank,
-    pub local: Bank,
+
     pub parameters: Bank,
     pub global: Global,
     /// Those of the accesses that were last located.
     pub offsets: Slot,
+    /// Whether any thread has voted at the barrier that the block is coming to, and at the last one.
+    pub any_arriving: bool,
+    pub any_released: bool,
 }
 
 /// Accesses of `size` bytes, a power of two, each at `offset` plus a lane's word.
@@ -59,6 +63,7 @@ pub struct Request<'a> {
     pub lanes: u32,
     pub deed: Deed,
     pub site: Site,
+    pub first_thread: u32,
 }
 
 impl Request<'_> {
@@ -73,6 +78,14 @@ impl Request<'_> {
         unit.only(*self.lows, self.lanes, self.first())
     }
 }
+
+/// What [`Address::locate`] needs of a warp. It leaves the warp's slots free to be written.
+macro_rules! reach {
+    ($warp:ident, $memories:ident) => {
+        (&$warp.slots, $warp.first_thread, &mut $warp.local, &mut *$memories)
+    };
+}
+pub(crate) use reach;
 
 /// An address operand. With no space, it is generic.
 #[derive(Clone, Copy)]
@@ -99,7 +112,7 @@ impl Address {
     #[inline(always)]
     pub fn locate<'a>(
         &self,
-        (slots, memories): (&[Slot], &'a mut Memories),
+        (slots, first_thread, local, memories): (&[Slot], u32, &'a mut Bank, &'a mut Memories),
         unit: VectorUnit,
         size: u32,
         deed: Deed,
@@ -112,11 +125,11 @@ impl Address {
             offset = offset.wrapping_add(u64::from(highs[first]) << 32);
             space.get_or_insert_with(|| Space::of_generic(offset.wrapping_add(lows[first].into())));
         }
-        let request = Request { lows, offset, size, lanes, deed, site: self.site };
+        let request = Request { lows, offset, size, lanes, deed, site: self.site, first_thread };
         let bank = match space {
             None | Some(Space::Global) => return memories.global.locate(unit, request, &mut memories.offsets),
             Some(Space::Shared) => &mut memories.shared,
-            Some(Space::Local) => &mut memories.local,
+            Some(Space::Local) => local,
             Some(Space::Parameters) if deed == Deed::Read => &mut memories.parameters,
             Some(Space::Parameters) => return Err(Stop::Unsupported("a store to a kernel's parameters").into()),
         };

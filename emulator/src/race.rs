@@ -20,7 +20,7 @@ struct Entry {
     changing: u32,
     /// Its thread is the warp's first.
     party: Party,
-    /// How many warp barriers came before it.
+    /// How many barriers of its warp came before it.
     syncs: usize,
 }
 
@@ -29,10 +29,10 @@ type Id = u32;
 
 pub struct History {
     entries: Vec<Entry>,
-    /// The members of each warp barrier.
-    syncs: Vec<u32>,
+    /// For each warp, the members of each of its own barriers.
+    syncs: [Vec<u32>; LANES],
     /// Who makes the accesses that are logged next.
-    pub party: Party,
+    party: Party,
     shared_bytes: usize,
     /// For each granule of memory, the nearest access in the sweep so far that changed it.
     changers: Vec<Id>,
@@ -41,13 +41,13 @@ pub struct History {
 impl History {
     pub fn new(shared_bytes: usize) -> Self {
         let party = Party { thread: 0, deed: Deed::Read, site: Site::default() };
-        Self { entries: Vec::new(), syncs: Vec::new(), party, shared_bytes, changers: Vec::new() }
+        Self { entries: Vec::new(), syncs: Default::default(), party, shared_bytes, changers: Vec::new() }
     }
 
     #[inline(always)]
-    pub fn begin(&mut self, deed: Deed, site: Site) -> Step {
-        (self.party.deed, self.party.site) = (deed, site);
-        if self.entries.len().max(self.syncs.len()) < MAX_ENTRIES {
+    pub fn begin(&mut self, party: Party) -> Step {
+        self.party = party;
+        if self.entries.len() < MAX_ENTRIES {
             return Ok(());
         }
         Err(Stop::Unsupported("a race check of over a million shared accesses between two barriers").into())
@@ -58,14 +58,21 @@ impl History {
     pub fn log(&mut self, offsets: &Words, skip: u32, size: u32, lanes: u32, changing: u32) {
         let changing = if self.party.deed == Deed::Atomic { lanes } else { changing };
         let offsets = each(|lane| offsets[lane] + skip);
-        self.entries.push(Entry { offsets, size, lanes, changing, party: self.party, syncs: self.syncs.len() });
+        self.entries.push(Entry {
+            offsets,
+            size,
+            lanes,
+            changing,
+            party: self.party,
+            syncs: self.syncs[self.party.thread as usize / LANES].len(),
+        });
     }
 
     /// A warp barrier, with each lane's member mask.
-    pub fn sync(&mut self, masks: &Words, active: u32) {
+    pub fn sync(&mut self, first_thread: u32, masks: &Words, active: u32) {
         let mut left = active;
         while let Some(lane) = members(left).next() {
-            self.syncs.push(masks[lane]);
+            self.syncs[first_thread as usize / LANES].push(masks[lane]);
             left &= !(masks[lane] | 1 << lane);
         }
     }
@@ -76,7 +83,7 @@ impl History {
         let race = granule.and_then(|size| self.sweep::<true>(size).or_else(|| self.sweep::<false>(size)));
         let race = race.map(|(offset, ids)| (offset, ids.map(|id| self.party_of(id))));
         self.entries.clear();
-        self.syncs.clear();
+        self.syncs.iter_mut().for_each(Vec::clear);
         race
     }
 
@@ -138,7 +145,8 @@ impl History {
             informed >> to & 1 == 1
         };
         first.party.thread == second.party.thread
-            && (from == to || self.syncs[first.syncs..second.syncs].iter().any(informs))
+            && (from == to
+                || self.syncs[first.party.thread as usize / LANES][first.syncs..second.syncs].iter().any(informs))
     }
 
     /// Whether both are atomic, or the later is a read that is ordered after another write of the same value.

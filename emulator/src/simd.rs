@@ -9,10 +9,10 @@ use half::slice::{HalfBitsSliceExt, HalfFloatSliceExt};
 
 use crate::lanes::{LANES, QUADS, Words, each};
 use crate::stop::Step;
-use crate::warp::Warp;
+use crate::warp::{Body, Gang};
 
 /// One decoded instruction.
-pub(crate) type Op = Box<dyn Fn(&mut Warp) -> Step + Send + Sync>;
+pub(crate) type Op = Box<dyn Fn(&mut Gang) -> Step + Send + Sync>;
 
 #[derive(Clone, Copy, Debug)]
 enum Level {
@@ -83,22 +83,22 @@ impl VectorUnit {
     }
 
     /// Boxes `body`, which must be `#[inline(always)]` to gain from the unit. It sees the unit as a constant.
-    pub(crate) fn compile(self, body: impl Fn(&mut Warp, Self) -> Step + Send + Sync + 'static) -> Op {
+    pub(crate) fn compile(self, body: impl Body) -> Op {
         // A closure takes on the features of the function in which it is written.
         #[target_feature(enable = "avx512f,avx512bw,avx512dq,avx512vl,avx512vnni")]
-        fn avx512(body: impl Fn(&mut Warp, VectorUnit) -> Step + Send + Sync + 'static) -> Op {
-            Box::new(move |warp| body(warp, VectorUnit(Level::Avx512)))
+        fn avx512(body: impl Body) -> Op {
+            Box::new(move |gang| gang.each(VectorUnit(Level::Avx512), &body))
         }
         #[target_feature(enable = "avx2,fma")]
-        fn avx2(body: impl Fn(&mut Warp, VectorUnit) -> Step + Send + Sync + 'static) -> Op {
-            Box::new(move |warp| body(warp, VectorUnit(Level::Avx2)))
+        fn avx2(body: impl Body) -> Op {
+            Box::new(move |gang| gang.each(VectorUnit(Level::Avx2), &body))
         }
         match self.0 {
             // SAFETY: the invariant.
             Level::Avx512 => unsafe { avx512(body) },
             // SAFETY: the invariant.
             Level::Avx2 => unsafe { avx2(body) },
-            Level::Sse2 => Box::new(move |warp| body(warp, Self(Level::Sse2))),
+            Level::Sse2 => Box::new(move |gang| gang.each(Self(Level::Sse2), &body)),
         }
     }
 

@@ -1,6 +1,8 @@
 //! What an instruction sees: the running warp's registers and lanes, and its memories.
 
-use crate::lanes::{LANES, Value, Words};
+use crate::VectorUnit;
+use crate::bank::Bank;
+use crate::lanes::{LANES, Value, Words, members};
 use crate::memories::Memories;
 use crate::stop::{Step, Stop};
 
@@ -51,19 +53,42 @@ impl<T: Value> View<'_, T> {
     }
 }
 
-/// The block that runs swaps each warp's `slots` and `local` in and out of one of these.
+/// A block's warps, and the memories that they share.
+pub struct Gang {
+    pub warps: Vec<Warp>,
+    /// The warps that execute the instruction.
+    pub members: u32,
+    pub memories: Memories,
+}
+
+impl Gang {
+    /// Does one instruction's work for each member. If it stops, the warp in which it did is left as the only member.
+    #[inline(always)]
+    pub fn each(&mut self, unit: VectorUnit, body: &impl Body) -> Step {
+        for index in members(self.members) {
+            if let Err(stop) = body(&mut self.warps[index], unit, &mut self.memories) {
+                self.members = 1 << index;
+                return Err(stop);
+            }
+        }
+        Ok(())
+    }
+}
+
+/// An instruction's work on one warp.
+pub trait Body: Fn(&mut Warp, VectorUnit, &mut Memories) -> Step + Send + Sync + 'static {}
+impl<F: Fn(&mut Warp, VectorUnit, &mut Memories) -> Step + Send + Sync + 'static> Body for F {}
+
 pub struct Warp {
     pub slots: Box<[Slot]>,
+    pub first_thread: u32,
     /// The lanes that execute the instruction.
     pub active: u32,
     /// The lanes that have not exited.
     pub live: u32,
     /// The lanes that take the branch at the end of the segment.
     pub taken: u32,
-    /// Whether any thread of the block has voted at the barrier that it is coming to, and at the last one.
-    pub any_arriving: bool,
-    pub any_released: bool,
-    pub memories: Memories,
+    pub local: Bank,
 }
 
 impl Warp {

@@ -103,10 +103,10 @@ fn by_group(unit: VectorUnit, masks: &Words, active: u32, result: impl Fn(u32) -
 pub fn warp_barrier(d: &mut Decoder) -> Option<Op> {
     d.require(&["warp", "sync"])?;
     let masks = d.source::<u32>()?;
-    op!(d, |warp| {
+    op!(d, |warp, _, memories| {
         member_masks(warp, masks)?;
-        if let Some(history) = &mut warp.memories.shared.history {
-            history.sync(&warp.slots[masks.low as usize].0, warp.active);
+        if let Some(history) = &mut memories.shared.history {
+            history.sync(warp.first_thread, warp.words(masks.low), warp.active);
         }
     })
 }
@@ -114,14 +114,11 @@ pub fn warp_barrier(d: &mut Decoder) -> Option<Op> {
 /// The half of `bar.red.or` that comes before the barrier.
 pub fn arrive(d: &mut Decoder) -> Option<Op> {
     let votes = d.peek(2).and_then(|operand| d.predicate(operand))?;
-    op!(d, |warp, unit| warp.any_arriving |= ayes(warp, unit, votes) & warp.active != 0)
+    op!(d, |warp, unit, memories| memories.any_arriving |= ayes(warp, unit, votes) & warp.active != 0)
 }
 
 /// And the half that comes after it.
 pub fn depart(d: &mut Decoder) -> Option<Op> {
     let result = d.destination::<bool>()?;
-    op!(d, |warp| {
-        let any = warp.any_released;
-        warp.set(result, |_| any)
-    })
+    op!(d, |warp, _, memories| warp.set(result, |_| memories.any_released))
 }

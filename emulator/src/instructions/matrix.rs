@@ -5,7 +5,7 @@
 
 use crate::decoder::{Decoder, op};
 use crate::lanes::{LANES, QUADS, Words, each};
-use crate::memories::{Address, Space};
+use crate::memories::{Address, Space, reach};
 use crate::simd::Op;
 use crate::stop::{Step, Stop};
 use crate::warp::Warp;
@@ -43,11 +43,11 @@ pub fn load(d: &mut Decoder) -> Option<Op> {
 fn load_fragments<const N: usize>(d: &mut Decoder) -> Option<Op> {
     let (space, fragments) = (d.modifier(Space::named), destinations::<N>(d)?);
     let address = Address::decode(d, space)?;
-    op!(d, |warp, unit| {
+    op!(d, |warp, unit, memories| {
         whole(warp)?;
         // Each of the first 8 N lanes gives the address of one 16-byte row.
         let lanes = u32::MAX >> (LANES - 8 * N);
-        let located = address.locate((&warp.slots, &mut warp.memories), unit, 16, Deed::Read, lanes)?;
+        let located = address.locate(reach!(warp, memories), unit, 16, Deed::Read, lanes)?;
         if located.lanes != lanes {
             return Err(Stop::Unsupported("`ldmatrix` outside shared memory").into());
         }

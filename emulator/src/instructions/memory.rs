@@ -4,18 +4,18 @@ use super::convert::Extension;
 use crate::Deed;
 use crate::decoder::{Decoder, Type, op};
 use crate::lanes::{LANES, each};
-use crate::memories::{Address, Space};
+use crate::memories::{Address, Space, reach};
 use crate::simd::Op;
 use crate::syntax::Operand;
 use crate::warp::{Register, split};
 
 /// Expands `$body` for each group of the active lanes that is located together.
 macro_rules! by_groups {
-    ($warp:ident, $unit:ident, $address:ident, $size:expr, $deed:expr, |$located:ident| $body:expr) => {{
+    ($warp:ident, $unit:ident, $memories:ident, $address:ident, $size:expr, $deed:expr, |$located:ident| $body:expr) => {{
         let mut left = $warp.active;
         while left != 0 {
             #[allow(unused_mut)]
-            let mut $located = $address.locate((&$warp.slots, &mut $warp.memories), $unit, $size, $deed, left)?;
+            let mut $located = $address.locate(reach!($warp, $memories), $unit, $size, $deed, left)?;
             left &= !$located.lanes;
             $body;
         }
@@ -68,7 +68,7 @@ pub fn load(d: &mut Decoder) -> Option<Op> {
 /// Loads `WORDS` words, `N` bytes at a time.
 fn load_words<const N: usize, const WORDS: usize>(d: &mut Decoder, address: Address, slots: Vec<u32>) -> Option<Op> {
     let slots: [u32; WORDS] = slots.try_into().ok()?;
-    op!(d, |warp, unit| by_groups!(warp, unit, address, 4 * WORDS as u32, Deed::Read, |located| {
+    op!(d, |warp, unit, memories| by_groups!(warp, unit, memories, address, 4 * WORDS as u32, Deed::Read, |located| {
         for first in 0..WORDS.div_ceil(4) {
             let words = located.gather::<N>(unit, (N * first) as u32);
             for index in 0..N / 4 {
@@ -81,7 +81,7 @@ fn load_words<const N: usize, const WORDS: usize>(d: &mut Decoder, address: Addr
 /// Loads `N` bytes of elements into wider registers.
 fn load_extending<const N: usize>(d: &mut Decoder, address: Address, elements: Vec<Register>, of: Type) -> Option<Op> {
     let extension = Extension::of(of);
-    op!(d, |warp, unit| by_groups!(warp, unit, address, N as u32, Deed::Read, |located| {
+    op!(d, |warp, unit, memories| by_groups!(warp, unit, memories, address, N as u32, Deed::Read, |located| {
         let words = located.gather::<N>(unit, 0);
         for (index, element) in (0..).zip(&elements) {
             let (words, shift) =
@@ -109,11 +109,19 @@ pub fn store(d: &mut Decoder) -> Option<Op> {
 
 /// Stores the low `N` bytes of each slot, one after another.
 fn store_slots<const N: usize>(d: &mut Decoder, address: Address, slots: Vec<u32>) -> Option<Op> {
-    op!(d, |warp, unit| by_groups!(warp, unit, address, (N * slots.len()) as u32, Deed::Write, |located| {
-        for (index, &slot) in slots.iter().enumerate() {
-            located.scatter::<N>(unit, (N * index) as u32, &warp.slots[slot as usize].0);
+    op!(d, |warp, unit, memories| by_groups!(
+        warp,
+        unit,
+        memories,
+        address,
+        (N * slots.len()) as u32,
+        Deed::Write,
+        |located| {
+            for (index, &slot) in slots.iter().enumerate() {
+                located.scatter::<N>(unit, (N * index) as u32, &warp.slots[slot as usize].0);
+            }
         }
-    }))
+    ))
 }
 
 /// `cp.async`. The copy is made at once, so there is never anything to wait for.
@@ -127,7 +135,7 @@ pub fn copy(d: &mut Decoder) -> Option<Op> {
     d.one_of(&["L2::64B", "L2::128B", "L2::256B"]);
     let (target, source) = (Address::decode(d, Some(Space::Shared))?, Address::decode(d, Some(Space::Global))?);
     let &Operand::Integer(size @ (4 | 8 | 16)) = d.operand()? else { return None };
-    op!(d, |warp, unit| by_groups!(warp, unit, source, size as u32, Deed::Read, |located| {
+    op!(d, |warp, unit, memories| by_groups!(warp, unit, memories, source, size as u32, Deed::Read, |located| {
         let (mut words, lanes) = ([[0; LANES]; 4], located.lanes);
         match size {
             16 => words = located.gather::<16>(unit, 0),
@@ -137,7 +145,7 @@ pub fn copy(d: &mut Decoder) -> Option<Op> {
                 }
             }
         }
-        let mut located = target.locate((&warp.slots, &mut warp.memories), unit, size as u32, Deed::Write, lanes)?;
+        let mut located = target.locate(reach!(warp, memories), unit, size as u32, Deed::Write, lanes)?;
         for (skip, words) in (0..size as u32).step_by(4).zip(&words) {
             located.scatter::<4>(unit, skip, words);
         }
@@ -153,7 +161,7 @@ pub fn shared_atomic(d: &mut Decoder) -> Option<Op> {
     };
     let (result, address, operand) =
         (d.destination::<u32>()?, Address::decode(d, Some(Space::Shared))?, d.source::<u32>()?);
-    op!(d, |warp, unit| by_groups!(warp, unit, address, 4, Deed::Atomic, |located| {
+    op!(d, |warp, unit, memories| by_groups!(warp, unit, memories, address, 4, Deed::Atomic, |located| {
         let mut words = warp.slots[operand.low as usize].0;
         located.update::<4>(unit, 0, |lane, old| combine(old, std::mem::replace(&mut words[lane], old)));
         warp.slots[result.low as usize].set(words, located.lanes)

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::ffi::{CStr, c_char, c_int, c_void};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
 
 use padgate_devices::{Error, Kernel, Module, Signature};
 
@@ -21,7 +21,8 @@ struct Wrapper {
 /// On the emulator, the handle of a registered container points to one of these, which is never freed.
 struct Container {
     bytes: &'static [u8],
-    module: OnceLock<Result<Arc<Module>, String>>,
+    /// It is unpacked for as long as the device keeps a kernel from it.
+    module: Mutex<Weak<Module>>,
 }
 
 struct Registered {
@@ -80,8 +81,12 @@ fn look_up(function: usize) -> &'static Kernel {
 
 impl Container {
     fn module(&self) -> Result<Arc<Module>, String> {
+        let mut kept = self.module.lock().unwrap_or_else(PoisonError::into_inner);
         let unpack = || fatbin::ptx(self.bytes, rig().properties().architecture).map(Module::new).map(Arc::new);
-        self.module.get_or_init(|| unpack().map_err(|cause| format!("cannot unpack the PTX: {cause:#}"))).clone()
+        let module =
+            kept.upgrade().map_or_else(unpack, Ok).map_err(|cause| format!("cannot unpack the PTX: {cause:#}"))?;
+        *kept = Arc::downgrade(&module);
+        Ok(module)
     }
 }
 
@@ -91,7 +96,7 @@ unsafe extern "C" fn register_container(wrapper: *const Wrapper) -> *const Conta
         let header = (*wrapper).container;
         std::slice::from_raw_parts(header.cast(), fatbin::container_bytes(&*header).unwrap_or(0) as usize)
     };
-    Box::leak(Box::new(Container { bytes, module: OnceLock::new() }))
+    Box::leak(Box::new(Container { bytes, module: Mutex::default() }))
 }
 
 type Pointer = *const c_void;
