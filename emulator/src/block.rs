@@ -115,7 +115,7 @@ impl<'a> Runner<'a> {
         self.gang.memories.shared.fill(scrutiny.fill);
         self.gang.memories.global.block = block;
         for (course, warp) in self.courses.iter_mut().zip(&mut self.gang.warps) {
-            warp.slots[..slots.lasting as usize].fill(Slot::default());
+            slots.unset.iter().for_each(|&slot| warp.slots[slot] = Slot::default());
             warp.local.fill(scrutiny.fill);
             warp.live = !u32::MAX.unbounded_shl(self.launch.threads() as u32 - warp.first_thread);
             course.waiting.join(0, warp.live);

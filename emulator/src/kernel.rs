@@ -6,7 +6,7 @@ use crate::simd::Op;
 use crate::slots::Slots;
 use crate::symbols::{self, Layout};
 use crate::syntax::{Entry, Statement};
-use crate::{Module, Site, Stop, VectorUnit, instructions};
+use crate::{Module, Site, Stop, VectorUnit, copies, instructions};
 
 /// What follows a segment. Targets are indexes of segments; one past the last means exit.
 #[derive(Clone, Copy)]
@@ -57,10 +57,11 @@ pub struct Kernel {
 }
 
 impl Kernel {
-    pub(crate) fn decode(entry: Entry, module: &Module, unit: VectorUnit) -> Result<Self, Stop> {
+    pub(crate) fn decode(mut entry: Entry, module: &Module, unit: VectorUnit) -> Result<Self, Stop> {
         let (layout, symbols) = symbols::place(&entry, module)?;
         let ranges = segments::cut(&entry);
-        let mut slots = Slots::assign(&entry, &ranges);
+        let is_dead = copies::propagate(&mut entry, &ranges);
+        let mut slots = Slots::assign(&mut entry, &ranges);
         let is_branch = |statement: &Statement| matches!(segments::control(statement, &entry), Some(Control::Jump(_)));
         // A guarded statement becomes two segments: a branch around it, and itself.
         let skippable = |first: usize| entry.statements[first].guard.is_some() && !is_branch(&entry.statements[first]);
@@ -90,7 +91,7 @@ impl Kernel {
                 segments.push(Segment::new(ops, End::Branch(next)));
             }
             let (mut ops, mut end) = (Vec::new(), End::Jump(next));
-            for statement in statements {
+            for (statement, _) in statements.iter().zip(&is_dead[range.clone()]).filter(|(_, is_dead)| !**is_dead) {
                 match segments::control(statement, &entry) {
                     Some(Control::Jump(target)) if statement.guard.is_some() => {
                         ops.push(decode(statement, &|decoder| instructions::branch(decoder, true)));

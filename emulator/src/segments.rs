@@ -40,3 +40,14 @@ pub fn cut(entry: &Entry) -> Vec<Range<usize>> {
     starts.dedup();
     starts.windows(2).map(|pair| pair[0]..pair[1]).collect()
 }
+
+/// The numbers of the segments that can follow one. One past the last means exit.
+pub fn after(segment: &Range<usize>, entry: &Entry, all: &[Range<usize>]) -> Vec<usize> {
+    let (last, number) = (&entry.statements[segment.end - 1], |start| all.partition_point(|own| own.start < start));
+    let (target, goes_on) = match control(last, entry) {
+        Some(Control::Jump(target)) => (Some(target), false),
+        Some(Control::Exit) => (None, false),
+        _ => (None, true),
+    };
+    target.into_iter().chain((goes_on || last.guard.is_some()).then_some(segment.end)).map(number).collect()
+}

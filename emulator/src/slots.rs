@@ -6,7 +6,11 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use crate::syntax::{Entry, Operand};
+use fixedbitset::FixedBitSet;
+
+use crate::liveness::{self, Usage};
+use crate::segments;
+use crate::syntax::{Entry, Operand, Statement};
 use crate::warp::Register;
 
 /// A value that differs between blocks or threads, and that the kernel only reads.
@@ -38,9 +42,9 @@ impl Special {
 #[derive(Default)]
 pub struct Slots {
     pub count: u32,
-    /// How many of the first slots hold registers that outlive a segment. Each block starts with them at zero, so
-    /// that a launch gives the same result however its blocks are spread over host threads.
-    pub lasting: u32,
+    /// Those that a thread may read before it writes them. Each block starts with them at zero, so that a launch gives
+    /// the same result however its blocks are spread over host threads.
+    pub unset: Vec<usize>,
     /// A literal's word and whether it is the high one, which keeps the two slots of a wide literal apart.
     pub literals: HashMap<(u32, bool), u32>,
     pub specials: HashMap<Special, u32>,
@@ -56,28 +60,21 @@ struct Life {
 }
 
 /// Visits the registers of one statement, those that it reads first, with whether each is written.
-fn registers_of(entry: &Entry, index: usize, mut visit: impl FnMut(usize, bool)) {
-    let statement = &entry.statements[index];
-    let guard = statement.guard.iter().map(|guard| (0, guard));
-    for (position, operand) in guard.chain(statement.operands.iter().enumerate().rev()) {
-        let written = position == 0
-            && statement.guard.is_none()
-            && !matches!(operand, Operand::Address(..))
-            && !statement.mnemonic.starts_with("bar");
-        operand.leaves(&mut |leaf| {
-            if let Operand::Register(register) = *leaf {
-                visit(register, written);
-            }
-        });
+pub fn registers_of(statement: &mut Statement, mut visit: impl FnMut(&mut usize, bool)) {
+    let has_result = statement.guard.is_none() && !statement.mnemonic.starts_with("bar");
+    let guard = statement.guard.iter_mut().map(|guard| (0, guard));
+    for (position, operand) in guard.chain(statement.operands.iter_mut().enumerate().rev()) {
+        let written = position == 0 && has_result && !matches!(operand, Operand::Address(..));
+        operand.registers(&mut |register| visit(register, written));
     }
 }
 
 impl Slots {
-    pub fn assign(entry: &Entry, segments: &[Range<usize>]) -> Self {
+    pub fn assign(entry: &mut Entry, segments: &[Range<usize>]) -> Self {
         let mut lives: Vec<Option<Life>> = vec![None; entry.wide_registers.len()];
         for (segment, statements) in segments.iter().enumerate() {
             for index in statements.clone() {
-                registers_of(entry, index, |register, written| {
+                registers_of(&mut entry.statements[index], |&mut register, written| {
                     let life = lives[register].get_or_insert(Life { segment, last_statement: index, brief: written });
                     life.brief &= life.segment == segment;
                     life.last_statement = index;
@@ -89,10 +86,30 @@ impl Slots {
         let mut assigned: Vec<_> = (entry.wide_registers.iter().enumerate())
             .map(|(register, &wide)| brief(register).is_none().then(|| slots.take(wide, &mut free)))
             .collect();
-        slots.lasting = slots.count;
+        let usage = |range: &Range<usize>| {
+            let next = segments::after(range, entry, segments);
+            let mut usage = Usage {
+                read: FixedBitSet::with_capacity(slots.count as usize),
+                written: FixedBitSet::with_capacity(slots.count as usize),
+                next,
+            };
+            for statement in &mut entry.statements[range.clone()] {
+                registers_of(statement, |&mut register, written| {
+                    for slot in assigned[register].iter().flat_map(|own| [own.low as usize, own.high as usize]) {
+                        if written {
+                            usage.written.insert(slot);
+                        } else if !usage.written[slot] {
+                            usage.read.insert(slot);
+                        }
+                    }
+                });
+            }
+            usage
+        };
+        slots.unset = liveness::unset(&Vec::from_iter(segments.iter().map(usage))).into_ones().collect();
         for index in 0..entry.statements.len() {
             let mut ended = Vec::new();
-            registers_of(entry, index, |register, _| {
+            registers_of(&mut entry.statements[index], |&mut register, _| {
                 let taken =
                     *assigned[register].get_or_insert_with(|| slots.take(entry.wide_registers[register], &mut free));
                 if brief(register).is_some_and(|life| life.last_statement == index) {

@@ -39,6 +39,15 @@ impl<'a> Operand<'a> {
             leaf => visit(leaf),
         }
     }
+
+    pub fn registers(&mut self, visit: &mut impl FnMut(&mut usize)) {
+        match self {
+            Self::Register(index) => visit(index),
+            Self::Address(inner, _) | Self::Not(inner) => inner.registers(visit),
+            Self::Vector(parts) | Self::Pair(parts) => parts.iter_mut().for_each(|part| part.registers(visit)),
+            _ => {}
+        }
+    }
 }
 
 pub struct Statement<'a> {

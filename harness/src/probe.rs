@@ -38,7 +38,7 @@ pub struct Probe {
 }
 
 impl Probe {
-    /// From clean runs with ample padding, one for each of [`FILLS`]. An error says what is in doubt.
+    /// From clean runs with ample padding, one for each layout, and each with one of [`FILLS`]. An error says what is in doubt.
     pub fn new(shape: &Shape, launch: u8, runs: Vec<(Layout, Observation)>) -> Result<Self, String> {
         let first = &runs[0].1;
         let matmuls: Vec<_> = first.launches.iter().filter(|launch| launch.is_matmul()).collect();
@@ -72,6 +72,16 @@ impl Probe {
             padded,
             runs,
         })
+    }
+
+    /// Whether it has had only the first of [`FILLS`], so that another run has to try the second.
+    pub fn lacks_second_fill(&self) -> bool {
+        self.runs.len() < FILLS.len()
+    }
+
+    /// Whether a run that measured wrote nothing past the data.
+    pub fn holds_data_of(&self, run: &Observation) -> bool {
+        self.buffers.iter().flatten().all(|named| run.scratch[named.scratch].written as i64 <= named.data_bytes)
     }
 
     pub fn first_run(&self) -> &Observation {

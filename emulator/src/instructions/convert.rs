@@ -69,6 +69,13 @@ fn between_integers(d: &mut Decoder, to: Type, from: Type) -> Option<Op> {
     let wide_result = d.peek(0).and_then(|operand| d.writable(operand))?.is_wide();
     match (wide_result, from.bits == 64) {
         (true, true) => d.unary(move |a| second.to_64(a)),
+        (true, false) if to.bits == 64 => {
+            let signs = u32::from(from.kind == Kind::Signed).wrapping_neg();
+            d.unary(move |a| {
+                let low = first.to_32(a);
+                u64::from((low as i32 >> 31) as u32 & signs) << 32 | u64::from(low)
+            })
+        }
         (true, false) => d.unary(move |a: u32| second.to_64(first.to_64(a.into()))),
         (false, _) => d.unary(move |a| second.to_32(first.to_32(a))),
     }

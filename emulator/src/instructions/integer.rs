@@ -8,6 +8,7 @@ use crate::simd::Op;
 
 pub fn decode(d: &mut Decoder, opcode: &str, of: Type) -> Option<Op> {
     match (opcode, d.one_of(&["lo", "hi", "wide"])) {
+        ("add", None) if of.bits == 64 => d.binary(add_by_halves),
         ("add", None) => with_word!(of, |T| d.binary(T::wrapping_add)),
         ("sub", None) => with_word!(of, |T| d.binary(T::wrapping_sub)),
         ("neg", None) => with_word!(of, |T| d.unary(T::wrapping_neg)),
@@ -25,6 +26,14 @@ pub fn decode(d: &mut Decoder, opcode: &str, of: Type) -> Option<Op> {
         ("rem", None) => with_integer!(of, |T| d.costly_binary(|a: T, b| if b == 0 { !0 } else { a.wrapping_rem(b) })),
         _ => None,
     }
+}
+
+/// A register keeps its halves apart, and this saves putting them together.
+#[inline(always)]
+fn add_by_halves(a: u64, b: u64) -> u64 {
+    let low = (a as u32).wrapping_add(b as u32);
+    let high = ((a >> 32) as u32).wrapping_add((b >> 32) as u32).wrapping_add((low < a as u32).into());
+    u64::from(high) << 32 | u64::from(low)
 }
 
 fn widening(d: &mut Decoder, of: Type, add: bool) -> Option<Op> {

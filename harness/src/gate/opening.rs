@@ -63,23 +63,24 @@ pub fn probe(runner: &mut Runner) -> Result<Opened, Halt> {
     let Gate { rules, routing, .. } = *runner.gate;
     let shape = &runner.case.shape.of_launch(runner.launch.into(), runner.launches.into());
     let layouts = routing.layouts(shape);
-    let mut measure = |rep: usize| -> Result<_, Halt> {
-        let layout = layouts[rep % layouts.len()];
-        let guards = Guards { ample_bytes: ample_bytes(shape), fill: FILLS[rep], measure: true, ..Guards::default() };
+    let (mut row, mut runs) = (Run::default(), Vec::new());
+    for (rep, (&layout, fill)) in (1..).zip(layouts.iter().zip(FILLS)) {
+        let guards = Guards { ample_bytes: ample_bytes(shape), fill, measure: true, ..Guards::default() };
         let mut attempt = runner.attempt(layout, Mode::Guarded(guards));
         if attempt.row.outcome == Outcome::Fault {
             fault::attribute(&mut attempt, None);
             attempt.row.detail += ", even with ample padding";
         }
-        let row = Run { rep: rep as u32 + 1, route: MMQ.to_owned(), ..opening(runner, attempt.row) };
+        row = Run { rep, route: MMQ.to_owned(), ..opening(runner, attempt.row) };
         // The last row waits for what the probe works out.
-        if (rep == 0 || row.outcome != Outcome::Clean) && runner.record(row.clone())? != Outcome::Clean {
+        if (runs.len() + 1 < layouts.len() || row.outcome != Outcome::Clean)
+            && runner.record(row.clone())? != Outcome::Clean
+        {
             return Err(Halt::Recorded);
         }
-        Ok((row, (layout, attempt.observation)))
-    };
-    let ((_, first), (mut row, second)) = (measure(0)?, measure(1)?);
-    let probe = match Probe::new(shape, runner.launch, vec![first, second]) {
+        runs.push((layout, attempt.observation));
+    }
+    let probe = match Probe::new(shape, runner.launch, runs) {
         Ok(probe) => probe,
         Err(doubt) => {
             row.set_outcome(Outcome::NotRun, doubt);

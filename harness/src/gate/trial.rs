@@ -68,6 +68,8 @@ struct Trial<'a, 'b> {
     layouts: [Vec<Layout>; 2],
     /// For each buffer, how many repetitions of its control have run.
     control_reps: [u32; 2],
+    /// Whether the next run has to show that the data ends in the same place under the second fill.
+    measures: bool,
 }
 
 impl<'a, 'b> Trial<'a, 'b> {
@@ -84,6 +86,7 @@ impl<'a, 'b> Trial<'a, 'b> {
         let size = |scratch| if probe.padded.contains(&scratch) { Size::Ample } else { Size::Asked };
         let sizes = (0..probe.first_run().scratch.len()).map(size).collect();
         Ok(Self {
+            measures: probe.lacks_second_fill(),
             runner,
             shape,
             probe,
@@ -141,7 +144,8 @@ impl<'a, 'b> Trial<'a, 'b> {
         let guards = Guards {
             sizes: (0..).map(Owner::Scratch).zip(sizes.clone()).collect(),
             ample_bytes: ample_bytes(&self.runner.case.shape),
-            fill: FILLS[0],
+            fill: FILLS[usize::from(self.measures)],
+            measure: self.measures,
             first_blocks: self.probe.faulting_blocks(layout, padding),
             ..Guards::default()
         };
@@ -151,6 +155,13 @@ impl<'a, 'b> Trial<'a, 'b> {
         let (seen, probed) = (&attempt.observation, self.probe.first_run());
         if !seen.follows(probed) || (attempt.row.outcome == Outcome::Clean && !probed.follows(seen)) {
             attempt.row.set_outcome(Outcome::NotRun, "the subject's buffers or kernels differ from those of the probe");
+        } else if attempt.row.outcome == Outcome::Clean
+            && std::mem::take(&mut self.measures)
+            && !self.probe.holds_data_of(seen)
+        {
+            attempt
+                .row
+                .set_outcome(Outcome::NotRun, "the data goes further under the second fill than under the first");
         }
         let behind = if attempt.row.outcome == Outcome::Fault {
             fault::attribute(&mut attempt, Some(&self.probe))

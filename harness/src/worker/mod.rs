@@ -6,9 +6,9 @@ pub mod protocol;
 use std::collections::HashMap;
 use std::fs::File;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
-use std::io::{self, Write};
+use std::io::{self, BufWriter, Write};
 use std::os::fd::AsFd;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::{Context, Result, anyhow};
 use nix::sys::prctl;
@@ -25,7 +25,7 @@ use crate::dispatch::walk::{Walker, capture};
 
 /// The pipe to the supervisor.
 #[derive(Clone)]
-struct Pipe(Arc<File>);
+struct Pipe(Arc<Mutex<BufWriter<File>>>);
 
 impl Pipe {
     /// Takes standard output for itself, and sends what a subject prints there to standard error.
@@ -33,12 +33,18 @@ impl Pipe {
         let pipe = io::stdout().as_fd().try_clone_to_owned()?;
         nix::unistd::dup2_stdout(io::stderr())?;
         padgate_allocators::fault::record_to(pipe.try_clone()?)?;
-        Ok(Self(Arc::new(pipe.into())))
+        Ok(Self(Arc::new(BufWriter::new(pipe.into()).into())))
     }
 
     fn send(&self, message: &Message) {
-        let line = serde_json::to_string(message).map(|json| json + "\n");
-        if !line.is_ok_and(|line| (&*self.0).write_all(line.as_bytes()).is_ok()) {
+        // News of a buffer matters only once a kernel runs, and each write wakes the supervisor.
+        let can_wait =
+            matches!(message, Message::Event(Event::Tensor { .. } | Event::Scratch { .. } | Event::Measured { .. }));
+        let mut pipe = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let is_sent = serde_json::to_writer(&mut *pipe, message).is_ok()
+            && writeln!(pipe).is_ok()
+            && (can_wait || pipe.flush().is_ok());
+        if !is_sent {
             std::process::abort();
         }
     }
