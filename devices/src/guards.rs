@@ -43,6 +43,8 @@ pub struct Guards {
     pub ample_bytes: u64,
     /// The byte that scratch buffers, and the slack of tensors, start full of.
     pub fill: u8,
+    /// Scratch buffers that are neither filled nor measured, so that they take memory only where used.
+    pub unfilled: Vec<usize>,
     /// Whether to report [`crate::Event::Measured`].
     pub measure: bool,
     /// Whether to report [`crate::Event::Overrun`].
@@ -80,6 +82,13 @@ pub enum Poison {
 impl Guards {
     pub(crate) fn poison_in(&self, memory: Memory) -> Option<u8> {
         [Poison::Everywhere, Poison::Only(memory)].contains(&self.poison).then_some(u8::MAX)
+    }
+
+    pub(crate) fn fills(&self, owner: Owner) -> bool {
+        match owner {
+            Owner::Tensor(_) => self.check,
+            Owner::Scratch(scratch) => !self.unfilled.contains(&scratch),
+        }
     }
 
     pub(crate) fn fill_of(&self, owner: Owner) -> u8 {

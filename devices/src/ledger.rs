@@ -70,8 +70,9 @@ impl Ledger {
         let buffer = self.device.allocate(size)?;
         // A tensor's own bytes are left alone, since most of the weights may never be touched.
         let kept = if matches!(owner, Owner::Tensor(_)) { asked } else { 0 };
-        if let Some(guards) = guards.filter(|guards| guards.check || kept == 0) {
-            self.device.fill(buffer.bytes.start + kept, size - kept, guards.fill_of(owner))?;
+        if let Some(guards) = guards.filter(|guards| guards.fills(owner)) {
+            let end = if guards.check || guards.measure { size } else { size.min(asked) };
+            self.device.fill(buffer.bytes.start + kept, end - kept, guards.fill_of(owner))?;
         }
         self.live.push(Live { owner, asked, bytes: buffer.bytes.clone(), written: false });
         Ok(buffer)
@@ -100,7 +101,7 @@ impl Ledger {
                 }
                 Ok::<_, Error>((length_without(&contents, fill), contents))
             };
-            if let (Owner::Scratch(scratch), true) = (owner, guards.measure) {
+            if let (Owner::Scratch(scratch), true) = (owner, guards.measure && guards.fills(owner)) {
                 let (written, contents) = changed(0)?;
                 let permutation = is_permutation(&contents[..written.next_multiple_of(4).min(contents.len())]);
                 (self.report)(Event::Measured { scratch, written: written as u64, permutation });

@@ -165,6 +165,14 @@ impl Observation {
         self.launches.iter().find(|launch| launch.is_matmul())
     }
 
+    /// The scratch buffers that go to a fix-up kernel, and otherwise only to matmuls. They are large and mostly unused.
+    pub fn partial_sums(&self) -> impl Iterator<Item = usize> {
+        (0..self.scratch.len()).filter(|&scratch| {
+            let mut receivers = self.launches.iter().filter(|launch| launch.receives(scratch));
+            receivers.clone().any(Launch::is_fix_up) && receivers.all(|launch| launch.is_matmul() || launch.is_fix_up())
+        })
+    }
+
     /// Whether kernels that need scratch ran with none that the Rig gave out.
     pub fn evades_pool(&self) -> bool {
         self.scratch.is_empty() && self.launches.iter().any(|launch| launch.is_quantise() || launch.is_matmul())

@@ -22,6 +22,10 @@ use crate::worker::protocol::{Assignment, Message, Reply, Request};
 /// How much of a dead worker's standard error is read.
 const LOG_TAIL_BYTES: u64 = 16 << 10;
 
+const TUNABLES: &str = "GLIBC_TUNABLES";
+/// Each run needs the same large blocks again, so a worker keeps them. In huge pages they are also quick to fork.
+const HEAP: &str = "glibc.malloc.mmap_threshold=33554432:glibc.malloc.trim_threshold=67108864:glibc.malloc.hugetlb=1";
+
 /// How a request ended, if not with a reply. The process that had it is gone.
 pub enum Ending {
     /// The device refused an access. Whether a guard did so is for the caller to work out.
@@ -126,8 +130,8 @@ impl Process {
                 None => command.env_remove(name),
             };
         }
-        // Each run needs the same large blocks again, and memory that is handed back has to be faulted in again.
-        command.env("MALLOC_MMAP_THRESHOLD_", "33554432").env("MALLOC_TRIM_THRESHOLD_", "67108864");
+        let inherited = std::env::var(TUNABLES).map(|own| format!(":{own}")).unwrap_or_default();
+        command.env(TUNABLES, format!("{HEAP}{inherited}"));
         let mut child = command.envs(assignment.options.device.environment()).process_group(0).spawn()?;
         let (requests, replies) = child.stdin.take().zip(child.stdout.take()).expect("both are piped");
         let (sender, lines) = mpsc::channel();

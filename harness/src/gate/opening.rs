@@ -1,14 +1,14 @@
 //! The runs that begin a case: the dry dispatch, and the probe of each MMQ launch.
 
 use anyhow::{Result, anyhow};
-use padgate_devices::{Guards, Mode};
+use padgate_devices::Mode;
 use padgate_results::{MMQ, Outcome, Paddings, Run};
 
 use super::runner::{Halt, Runner};
 use super::{Gate, fault};
 use crate::attempt::Attempt;
 use crate::observation::POOL_NOT_TAKEN;
-use crate::probe::{FILLS, Probe, ample_bytes};
+use crate::probe::{FILLS, Probe};
 use crate::rules;
 
 pub struct Opened {
@@ -52,6 +52,7 @@ pub fn route(runner: &mut Runner) -> Result<(), Halt> {
         return Err(Halt::Recorded);
     }
 
+    runner.unfilled = observation.partial_sums().collect();
     let launches = observation.launches.iter().filter(|launch| launch.is_matmul()).count();
     runner.launches =
         launches.try_into().map_err(|_| anyhow!("case {} has over {} MMQ launches", runner.case, u8::MAX))?;
@@ -65,8 +66,7 @@ pub fn probe(runner: &mut Runner) -> Result<Opened, Halt> {
     let layouts = routing.layouts(shape);
     let (mut row, mut runs) = (Run::default(), Vec::new());
     for (rep, (&layout, fill)) in (1..).zip(layouts.iter().zip(FILLS)) {
-        let guards = Guards { ample_bytes: ample_bytes(shape), fill, measure: true, ..Guards::default() };
-        let mut attempt = runner.attempt(layout, Mode::Guarded(guards));
+        let mut attempt = runner.attempt(layout, Mode::Guarded(runner.guards(fill, true)));
         if attempt.row.outcome == Outcome::Fault {
             fault::attribute(&mut attempt, None);
             attempt.row.detail += ", even with ample padding";

@@ -1,11 +1,12 @@
 //! Makes one run of a case, and records it.
 
 use padgate_cases::{Case, Layout};
-use padgate_devices::Mode;
+use padgate_devices::{Guards, Mode};
 use padgate_results::{Outcome, Run};
 
 use super::Gate;
 use crate::attempt::{Attempt, Bench};
+use crate::probe::ample_bytes;
 use crate::supervisor::Worker;
 
 /// Why a case goes no further.
@@ -30,9 +31,26 @@ pub struct Runner<'a> {
     /// The MMQ launch whose buffers are being padded, from 1, and how many the case has.
     pub launch: u8,
     pub launches: u8,
+    /// The scratch buffers that the gate need not fill.
+    pub unfilled: Vec<usize>,
 }
 
-impl Runner<'_> {
+impl<'a> Runner<'a> {
+    pub fn new(gate: &'a Gate, worker: &'a mut Worker, case: &'a Case) -> Self {
+        Self { gate, case, worker, runs: Vec::new(), launch: 1, launches: 1, unfilled: Vec::new() }
+    }
+
+    /// Ample padding everywhere.
+    pub fn guards(&self, fill: u8, measure: bool) -> Guards {
+        Guards {
+            ample_bytes: ample_bytes(&self.case.shape),
+            fill,
+            measure,
+            unfilled: self.unfilled.clone(),
+            ..Guards::default()
+        }
+    }
+
     pub fn attempt(&mut self, layout: Layout, mode: Mode) -> Attempt {
         let Gate { session, seed, routing, .. } = *self.gate;
         let mut attempt =

@@ -22,7 +22,7 @@ fn only(buffer: Buffer, padding: i64) -> Padding {
 }
 
 pub fn run(gate: &Gate, worker: &mut Worker, case: &Case) -> Result<Vec<Run>> {
-    let mut runner = Runner { gate, case, worker, runs: Vec::new(), launch: 1, launches: 1 };
+    let mut runner = Runner::new(gate, worker, case);
     let each_launch = |runner: &mut Runner| {
         (1..=runner.launches).try_for_each(|launch| {
             runner.launch = launch;
@@ -37,7 +37,7 @@ pub fn run(gate: &Gate, worker: &mut Worker, case: &Case) -> Result<Vec<Run>> {
 
 /// On the emulator the trace gives the reaches. A GPU needs the search.
 pub fn measure(gate: &Gate, worker: &mut Worker, case: &Case) -> Result<Measurement> {
-    let mut runner = Runner { gate, case, worker, runs: Vec::new(), launch: 1, launches: 1 };
+    let mut runner = Runner::new(gate, worker, case);
     let measured = opening::route(&mut runner).and_then(|()| {
         let mut trial = Trial::begin(&mut runner)?;
         let traced = Buffer::ALL.map(|buffer| trial.probe.traced_reach(buffer, trial.layouts[buffer as usize][0]));
@@ -143,11 +143,9 @@ impl<'a, 'b> Trial<'a, 'b> {
         }
         let guards = Guards {
             sizes: (0..).map(Owner::Scratch).zip(sizes.clone()).collect(),
-            ample_bytes: ample_bytes(&self.runner.case.shape),
-            fill: FILLS[usize::from(self.measures)],
-            measure: self.measures,
+
             first_blocks: self.probe.faulting_blocks(layout, padding),
-            ..Guards::default()
+            ..self.runner.guards(FILLS[usize::from(self.measures)], self.measures)
         };
         let mut attempt = self.runner.attempt(layout, Mode::Guarded(guards));
         [attempt.row.src1_pad_bytes, attempt.row.ids_dst_pad_bytes] = padding;
