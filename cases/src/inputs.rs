@@ -3,6 +3,8 @@
 //! Quantising every weight would take longer than the run. Instead the subject quantises a small palette of blocks,
 //! and each expert is its own random sequence of them, made only when it is used.
 
+use std::collections::BTreeSet;
+
 use rand_chacha::ChaCha8Rng;
 use rand_chacha::rand_core::{Rng, SeedableRng};
 
@@ -11,6 +13,8 @@ use crate::{Codec, Shape};
 
 /// A block's place in the palette is one byte.
 const PALETTE_BLOCKS: usize = 256;
+/// A piece of weights takes no more experts once it is this large. One large copy is quicker than many small ones.
+const PIECE_BYTES: usize = 16 << 20;
 
 #[derive(Clone, Copy)]
 pub(crate) enum Stream {
@@ -90,18 +94,21 @@ impl Inputs {
         &self.activations
     }
 
-    /// The quantised `m` × `k` weights of one expert, in one set.
-    pub fn weights(&self, set: u32, expert: u32) -> Vec<u8> {
-        compose(&self.palette, &self.blocks_of(set, expert))
-    }
-
-    /// The experts that `picks` names, in order.
-    pub fn used_experts(picks: &[u32]) -> Vec<u32> {
-        let mut experts = picks.to_vec();
-        experts.sort_unstable();
-        experts.dedup();
-        experts.pop_if(|last| *last == SKIPPED);
-        experts
+    /// The quantised `m` × `k` weights, in one set, of the experts that `picks` names. Adjacent ones come together, after
+    /// the number of the first.
+    pub fn weights(&self, set: u32, picks: &[u32]) -> impl Iterator<Item = (u32, Vec<u8>)> {
+        let mut experts =
+            BTreeSet::from_iter(picks.iter().copied().filter(|&pick| pick != SKIPPED)).into_iter().peekable();
+        std::iter::from_fn(move || {
+            let first = experts.next()?;
+            let (mut blocks, mut last) = (self.blocks_of(set, first), first);
+            let most = PIECE_BYTES / (self.palette.len() / PALETTE_BLOCKS);
+            while let Some(next) = experts.next_if(|&next| next == last + 1 && blocks.len() < most) {
+                blocks.extend(self.blocks_of(set, next));
+                last = next;
+            }
+            Some((first, compose(&self.palette, &blocks)))
+        })
     }
 
     pub(crate) fn blocks_in(&self, values: u64) -> usize {

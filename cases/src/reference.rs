@@ -31,6 +31,19 @@ impl Inputs {
         if fusion == Fusion::Ffn { self.product(2, picks, &result) } else { result }
     }
 
+    /// The same, from the reference of other picks, whose columns stay where the pick does.
+    pub fn reference_from(&self, picks: &[u32], (others, known): (&[u32], &[f32])) -> Vec<f32> {
+        let changed =
+            Vec::from_iter(picks.iter().zip(others).map(|(&own, &other)| if own == other { SKIPPED } else { own }));
+        let (mut result, rows) = (self.reference(&changed), self.shape.result_rows() as usize);
+        for (column, (own, known)) in result.chunks_mut(rows).zip(known.chunks(rows)).enumerate() {
+            if picks[column] == others[column] {
+                own.copy_from_slice(known);
+            }
+        }
+        result
+    }
+
     /// Multiplies one set of weights by rows of `activations`, each of which serves the same number of adjacent
     /// columns.
     fn product(&self, set: u32, picks: &[u32], activations: &[f32]) -> Vec<f32> {

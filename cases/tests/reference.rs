@@ -1,3 +1,5 @@
+use std::collections::BTreeSet;
+
 use padgate_cases::{Accuracy, Codec, Inputs, Layout, Limits, Routing, Shape, WeightType};
 
 /// Four values to a block, a byte each.
@@ -27,6 +29,29 @@ fn inputs(shape: &Shape, seed: u64) -> Inputs {
     Inputs::new(shape, seed, &codec(), None, Inputs::palette(seed, &codec()))
 }
 
+fn weights(inputs: &Inputs, expert: u32) -> Vec<u8> {
+    inputs.weights(0, &[expert]).next().unwrap().1
+}
+
+#[test]
+fn adjacent_experts_come_in_one_piece() {
+    let inputs = inputs(&routed("n_used=2,m=8,n=2,k=32"), 1);
+    let [first, second, last] = [1, 2, 4].map(|expert| weights(&inputs, expert));
+    assert_eq!(Vec::from_iter(inputs.weights(0, &[4, 2, 1, 2])), [(1, [first, second].concat()), (4, last)]);
+}
+
+#[test]
+fn a_reference_made_from_another_is_the_same() {
+    for shape in
+        [routed("n_used=3,b=1,m=7,n=6,k=24"), "MOE_FFN(type_a=bytes,n_mats=5,n_used=2,m=8,n=3,k=12)".parse().unwrap()]
+    {
+        let (inputs, [packed, uniform]) =
+            (inputs(&shape, 1), [Layout::Packed, Layout::Uniform].map(|own| own.picks(&shape, 1)));
+        let made = inputs.reference_from(&uniform, (&packed, &inputs.reference(&packed)));
+        assert!(Accuracy::of(&made, &inputs.reference(&uniform), shape.result_rows() as usize).column < 1e-9);
+    }
+}
+
 #[test]
 fn the_reference_is_the_plain_product() {
     let dense = "MUL_MAT(type_a=bytes,m=70,n=3,k=4096)".parse().unwrap();
@@ -36,7 +61,7 @@ fn the_reference_is_the_plain_product() {
         for (column, &expert) in picks.iter().enumerate() {
             let row = if shape.experts.is_some_and(|experts| experts.broadcast) { column / 3 } else { column };
             let (weights, activations) =
-                (codec().dequantise(&inputs.weights(0, expert)), &inputs.activations()[row * k..]);
+                (codec().dequantise(&weights(&inputs, expert)), &inputs.activations()[row * k..]);
             expected.extend(
                 weights.chunks(k).map(|weights| weights.iter().zip(activations).map(|(a, b)| a * b).sum::<f32>()),
             );
@@ -48,9 +73,9 @@ fn the_reference_is_the_plain_product() {
 #[test]
 fn inputs_follow_the_seed_and_differ_between_experts() {
     let shape = routed("n_used=2,m=8,n=2,k=32");
-    assert_eq!(inputs(&shape, 1).weights(0, 0), inputs(&shape, 1).weights(0, 0));
-    assert_ne!(inputs(&shape, 1).weights(0, 0), inputs(&shape, 1).weights(0, 1));
-    assert_ne!(inputs(&shape, 1).weights(0, 0), inputs(&shape, 2).weights(0, 0));
+    assert_eq!(weights(&inputs(&shape, 1), 0), weights(&inputs(&shape, 1), 0));
+    assert_ne!(weights(&inputs(&shape, 1), 0), weights(&inputs(&shape, 1), 1));
+    assert_ne!(weights(&inputs(&shape, 1), 0), weights(&inputs(&shape, 2), 0));
     assert_ne!(inputs(&shape, 1).activations(), inputs(&shape, 2).activations());
 }
 
@@ -80,6 +105,7 @@ fn routings_are_as_described() {
     assert_eq!([Layout::Packed, Layout::Spilled].map(|layout| layout.last_tile_columns(&shape, 1, 8)), [3, 1]);
     assert_eq!(Routing::Worst.layouts(&routed("n_used=5,m=1,n=3,k=4")), [Layout::Packed]);
     let uniform = Layout::Uniform.picks(&routed("n_used=4,m=1,n=50,k=4"), 1);
-    assert!(uniform.chunks(4).all(|token| Inputs::used_experts(token).len() == 4));
-    assert_eq!(Inputs::used_experts(&uniform), [0, 1, 2, 3, 4]);
+    assert!(uniform.chunks(4).all(|token| BTreeSet::from_iter(token).len() == 4));
+    assert!(BTreeSet::from_iter(uniform).into_iter().eq(0..5));
+    assert!(Layout::Repeated.picks(&routed("n_used=3,m=1,n=9,k=4"), 1).chunks(3).all(|token| token[..2] == [0, 0]));
 }

@@ -36,10 +36,11 @@ impl Pieces<'_> {
         let Some(inputs) = self.inputs else { return };
         let mut own = Some((activations, 0, inputs.activation_bytes().into()));
         for (set, input) in (0..).zip(weights) {
-            let matrix =
-                |expert| (input, u64::from(expert) * input.storage.sizes[1], inputs.weights(set, expert).into());
+            let matrices = inputs
+                .weights(set, self.picks)
+                .map(|(first, bytes)| (input, u64::from(first) * input.storage.sizes[1], bytes.into()));
             let overlapping = own.take_if(|_| input.shares_base_with(activations));
-            tensor(input, &mut Inputs::used_experts(self.picks).into_iter().map(matrix).chain(overlapping));
+            tensor(input, &mut matrices.chain(overlapping));
         }
         own.into_iter().for_each(|rows| tensor(activations, &mut [rows].into_iter()));
     }

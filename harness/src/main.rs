@@ -6,6 +6,7 @@ mod diff;
 mod dispatch;
 mod doctor;
 mod gate;
+mod manuals;
 mod observation;
 mod options;
 mod output;
@@ -24,9 +25,10 @@ mod sweep;
 mod test;
 mod worker;
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser};
 use padgate_results::Exit;
 
 /// Checks the padding behind llama.cpp's MMQ buffers with guard pages. A pass counts only where a control faults.
@@ -50,17 +52,24 @@ enum Command {
     Register(report::RegisterOptions),
     /// Which devices are here, and do guards fire on them?
     Doctor(Box<doctor::Options>),
-    #[command(subcommand, hide = true)]
-    Internal(Internal),
 }
 
-#[derive(Subcommand)]
+/// What padgate and its scripts call, and users do not.
+#[derive(Parser)]
 enum Internal {
     Worker,
+    Manuals { share: PathBuf },
 }
 
-fn main() -> ExitCode {
-    let exit = match Command::parse() {
+fn run() -> anyhow::Result<Exit> {
+    if std::env::args_os().nth(1).is_some_and(|first| first == "internal") {
+        return match Internal::parse_from(std::env::args_os().skip(1)) {
+            Internal::Worker => worker::serve(),
+            Internal::Manuals { share } => manuals::write(Command::command(), &share),
+        }
+        .map(|()| Exit::Passed);
+    }
+    match Command::parse() {
         Command::Gate(options) => gate::command::command(&options),
         Command::Test(options) => test::command(&options),
         Command::Diff(options) => diff::command(&options),
@@ -68,9 +77,11 @@ fn main() -> ExitCode {
         Command::Report(options) => report::command(&options),
         Command::Register(options) => report::register_command(&options),
         Command::Doctor(options) => doctor::command(&options),
-        Command::Internal(Internal::Worker) => worker::serve().map(|()| Exit::Passed),
-    };
-    ExitCode::from(exit.unwrap_or_else(|error| {
+    }
+}
+
+fn main() -> ExitCode {
+    ExitCode::from(run().unwrap_or_else(|error| {
         output::note(format_args!("{error:#}"));
         Exit::BadUsage
     }) as u8)

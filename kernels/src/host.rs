@@ -157,9 +157,9 @@ impl Subject for BuiltIn {
         let Some(inputs) = inputs else { return self.dispatcher(shape)?(shape).map(|()| Vec::new()) };
         let format = format_of(&shape.weight_type)?;
         let WeightType { block_values, block_bytes, .. } = FORMATS[format].weight_type();
-        let (expert_bytes, used) = (shape.m * shape.k / block_values * block_bytes, Inputs::used_experts(picks));
+        let expert_bytes = shape.m * shape.k / block_values * block_bytes;
         let mut result = vec![0.0f32; (shape.columns() * shape.m) as usize];
-        let weight_bytes = expert_bytes * used.last().map_or(0, |&last| u64::from(last) + 1);
+        let weight_bytes = expert_bytes * picks.iter().max().map_or(0, |&last| u64::from(last) + 1);
         let tensors = Tensors {
             weights: self.rig.allocate_tensor("weights", weight_bytes)?,
             weight_bytes,
@@ -169,8 +169,8 @@ impl Subject for BuiltIn {
         };
         // Visits the pieces of each input tensor that is `wanted`.
         let each_piece = |wanted: fn(&Rig, u64) -> bool, visit: fn(&Rig, u64, &[u8]) -> Result<(), Error>| {
-            for &expert in used.iter().filter(|_| wanted(&self.rig, tensors.weights)) {
-                visit(&self.rig, tensors.weights + u64::from(expert) * expert_bytes, &inputs.weights(0, expert))?;
+            for (first, bytes) in inputs.weights(0, if wanted(&self.rig, tensors.weights) { picks } else { &[] }) {
+                visit(&self.rig, tensors.weights + u64::from(first) * expert_bytes, &bytes)?;
             }
             let others =
                 [(tensors.activations, inputs.activation_bytes()), (tensors.picks, bytemuck::cast_slice(picks))];

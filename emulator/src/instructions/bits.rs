@@ -1,9 +1,11 @@
 //! Logic, shifts and bit fields.
 
+use super::matrix::SIGNS;
 use super::{with_integer, with_word};
 use crate::decoder::{Decoder, Kind, op};
 use crate::lanes::each;
 use crate::simd::Op;
+use crate::syntax::Operand;
 
 pub fn decode(d: &mut Decoder, opcode: &str) -> Option<Op> {
     let of = d.next_type()?;
@@ -28,6 +30,10 @@ pub fn decode(d: &mut Decoder, opcode: &str) -> Option<Op> {
             })
         }),
         ("bfi", Kind::Bits, 32) => insert_field(d),
+        // How nvcc spreads each byte's sign, in saturating arithmetic on bytes.
+        ("prmt", Kind::Bits, 32) if d.peek(3) == Some(&Operand::Integer(0xba98)) => {
+            d.ternary(|a: u32, _: u32, _: u32| ((a & SIGNS) >> 7) * 0xff)
+        }
         ("prmt", Kind::Bits, 32) => d.ternary(permute),
         _ => None,
     }

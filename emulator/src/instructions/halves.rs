@@ -4,6 +4,9 @@ use crate::decoder::{Decoder, op};
 use crate::lanes::{LANES, each};
 use crate::simd::Op;
 
+/// The one NaN that these instructions give.
+const NAN: f32 = f32::from_bits(0x7fff_ffff);
+
 /// An `f16` is computed as a pair, since nothing reads the upper half of its slot.
 pub fn decode(d: &mut Decoder, opcode: &str) -> Option<Op> {
     d.flag("rn");
@@ -24,7 +27,8 @@ fn pairwise(d: &mut Decoder, f: impl Fn(f32, f32) -> f32 + Send + Sync + 'static
             let (a, b) = (warp.words(a.low), warp.words(b.low));
             let (a, b) =
                 (unit.widen_halves(each(|lane| a[lane] >> shift)), unit.widen_halves(each(|lane| b[lane] >> shift)));
-            let halves = unit.narrow_to_halves(each(|lane| f(a[lane], b[lane])));
+            let halves = unit
+                .narrow_to_halves(each(|lane| Some(f(a[lane], b[lane])).filter(|own| !own.is_nan()).unwrap_or(NAN)));
             words = each(|lane| words[lane] | halves[lane] << shift);
         }
         warp.set_words(result.low, words)

@@ -71,6 +71,28 @@ fn a_launch_past_the_limits_is_refused() {
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
 
+    /// Each step copies a register, adds two, copies under a guard, or ends a segment.
+    #[test]
+    fn copies_keep_their_meaning(steps in prop::collection::vec((0..6u32, 0..6usize, 0..6usize), 1..14)) {
+        // Three of the registers are never stored, and start unset.
+        let name = |register: usize| format!("%r{}", if register < 3 { register } else { 20 + register });
+        let code = steps.iter().map(|&(kind, to, from)| match (kind, name(to), name(from)) {
+            (0..=2, to, from) => format!("mov.u32 {to}, {from};"),
+            (3, to, from) => format!("add.u32 {to}, {from}, %r0;"),
+            (4, to, from) => format!("@%p0 mov.u32 {to}, {from};"),
+            _ => "bar.sync 0;".to_owned(),
+        });
+        let before = random(2, 5);
+        let after = with_registers(&format!("setp.eq.u32 %p0, %t, 1; {}", String::from_iter(code)), &before);
+        for (t, [a, b, c, ..]) in before.into_iter().enumerate() {
+            let mut values = [a, b, c, 0, 0, 0];
+            for &(kind, to, from) in steps.iter().filter(|step| step.0 < 4 + t as u32) {
+                values[to] = values[from].wrapping_add(if kind == 3 { values[0] } else { 0 });
+            }
+            prop_assert_eq!(&after[t][..3], &values[..3]);
+        }
+    }
+
     #[test]
     fn damaged_text_is_decoded_or_refused(edits in prop::collection::vec((0..300usize, "[{}\\[\\];,.@!|%:<>+é 0-9a-z-]{0,3}"), 1..5)) {
         let mut text: Vec<_> = ".global .align 4 .b8 table[4] = {1, 2};\n.entry k(.param .u64 p) .maxntid 32, 1 {

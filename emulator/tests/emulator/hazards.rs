@@ -32,7 +32,7 @@ fn only_a_barrier_orders_two_threads() {
         assert_eq!(hazards(&format!("{LOAD}{between}{STORE}")), expected([(63, Read), (62, Write)]), "{between}");
     }
     let across = format!("{STORE} bar.warp.sync -1; xor.b32 %r2, %r1, 128; {LOAD}");
-    assert_eq!(hazards(&across), [[(0, Write), (32, Read)]]);
+    assert_eq!(hazards(&across), [[(32, Write), (0, Read)]]);
 }
 
 #[test]
@@ -50,7 +50,7 @@ fn writes_race_only_if_they_differ_and_overlap() {
 fn atomics_race_only_with_plain_accesses() {
     let atomic = "atom.shared.add.u32 %r4, [tile], 1;";
     assert!(hazards(atomic).is_empty());
-    assert_eq!(hazards(&format!("{atomic} ld.shared.u32 %r4, [tile];")), [[(31, Atomic), (0, Read)]]);
+    assert_eq!(hazards(&format!("{atomic} ld.shared.u32 %r4, [tile];")), [[(63, Atomic), (0, Read)]]);
 }
 
 #[test]

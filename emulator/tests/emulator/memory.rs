@@ -1,6 +1,8 @@
 //! Loads, stores and the trace.
 
 use padgate_emulator::{Access, Stop};
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
 
 use crate::{launch, module, random, run, with_registers};
 
@@ -73,4 +75,55 @@ fn asynchronous_copies_and_shared_atomics_take_effect() {
     let after = with_registers(body, &before);
     assert!(after.iter().zip(before).all(|(after, before)| after[4] == before[3] && after[6] == 128));
     assert_eq!(after.iter().map(|words| words[5]).sum::<u32>(), 63 * 64);
+}
+
+#[test]
+fn the_lanes_of_one_access_can_be_in_different_spaces_and_regions() {
+    let table = ".global .align 4 .b32 table[1] = {7};\n.shared .align 4 .b8 tile[4];";
+    let body = "st.shared.u32 [tile], 8; cvta.shared.u64 %x0, tile; mov.u64 %x1, table; setp.lt.u32 %p0, %t, 9;
+        setp.lt.u32 %p1, %t, 20; selp.b64 %x0, %x0, %own, %p1; selp.b64 %x0, %x1, %x0, %p0; ld.u32 %r0, [%x0];
+        st.global.u32 [%own+4], %r0;";
+    let (after, ..) = launch(&module(table, body), &random(32, 1), 32).unwrap();
+    for (t, words) in after.iter().enumerate() {
+        assert_eq!(
+            words[1],
+            if t < 9 {
+                7
+            } else if t < 20 {
+                8
+            } else {
+                words[0]
+            }
+        );
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+    /// Lane `4g + t` has element `g * by_quad + t * by_lane`, which covers each pattern that has a quick way.
+    #[test]
+    fn every_pattern_of_addresses_loads_its_own_bytes(
+        (by_quad, by_lane, first) in (prop::sample::select(vec![0usize, 1, 4, 8, 9]), 0..3usize, 0..5usize),
+        (form, size) in prop::sample::select(vec![
+            ("u8 %r0", 1usize), ("u16 %r0", 2), ("u32 %r0", 4), ("v2.u32 {%r0, %r1}", 8), ("v4.u32 {%r0, %r1, %r2, %r3}", 16),
+        ]),
+        lanes in prop::sample::select(vec![32, 32, 29]),
+    ) {
+        let body = format!(
+            "shr.u32 %r4, %t, 2; and.b32 %r5, %t, 3; mul.lo.u32 %r4, %r4, {by_quad}; mad.lo.u32 %r4, %r5, {by_lane}, %r4;
+             mad.wide.u32 %x0, %r4, {size}, %base; setp.lt.u32 %p0, %t, {lanes}; @%p0 ld.global.{form}, [%x0+{}];
+             bar.sync 0; st.global.v4.u32 [%own], {{%r0, %r1, %r2, %r3}};",
+            first * size
+        );
+        let before = random(32, 2);
+        let (after, bytes) = (run(&body, &before).unwrap(), bytemuck::cast_slice::<_, u8>(&before));
+        for (t, words) in after.iter().enumerate() {
+            let (start, mut expected) = (size * (first + t / 4 * by_quad + t % 4 * by_lane), [0; 16]);
+            if t < lanes {
+                expected[..size].copy_from_slice(&bytes[start..start + size]);
+            }
+            prop_assert_eq!(bytemuck::cast_slice::<_, u8>(&words[..4]), expected);
+        }
+    }
 }

@@ -157,11 +157,16 @@ fn logic_and_bit_fields_follow_their_definitions() {
         };
         u32::from_le_bytes([0, 4, 8, 12].map(|shift| byte(c >> shift))).into()
     });
+    check("prmt.b32 %r0, %r1, 0, 0xba98", 32, |a, _, _| {
+        u32::from_le_bytes((a as u32).to_le_bytes().map(|byte| (byte as i8 >> 7) as u8)).into()
+    });
     check("shf.l.wrap.b32 %r0, %r1, %r2, %r3", 32, |a, b, c| (joined(a, b) << (c & 31) >> 32).into());
     check("shf.r.clamp.b32 %r0, %r1, %r2, %r3", 32, |a, b, c| (joined(a, b) >> (c as u32).min(32)).into());
     check("popc.b64 %r0, %x1", 32, |a, _, _| (0..64).map(|i| bit(a, i)).sum());
     check("clz.b32 %r0, %r1", 32, |a, _, _| (0..32).rev().take_while(|&i| bit(a, i) == 0).count() as i128);
-    for (types, a_signed, b_signed) in [("s32.s32", true, true), ("u32.s32", false, true), ("s32.u32", true, false)] {
+    for (types, a_signed, b_signed) in
+        [("s32.s32", true, true), ("u32.s32", false, true), ("s32.u32", true, false), ("u32.u32", false, false)]
+    {
         check(&format!("dp4a.{types} %r0, %r1, %r2, %r3"), 32, |a, b, c| {
             i128::from(c)
                 + (0..4).map(|i| value(a >> (8 * i), 8, a_signed) * value(b >> (8 * i), 8, b_signed)).sum::<i128>()

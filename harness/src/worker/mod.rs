@@ -191,9 +191,15 @@ impl Server {
             let palette = self.palettes.get(&(shape.weight_type, seed)).cloned();
             return Ok(Finished { palette, result: Some(bits()), ..Finished::default() });
         }
-        let reference = references.entry(layout).or_insert_with(|| inputs.reference(&picks));
+        if !references.contains_key(&layout) {
+            let reference = match references.iter().next() {
+                Some((other, known)) => inputs.reference_from(&picks, (&other.picks(&shape, seed), known)),
+                None => inputs.reference(&picks),
+            };
+            references.insert(layout, reference);
+        }
         Ok(Finished {
-            accuracy: Some(Accuracy::of(&result, reference, shape.result_rows() as usize)),
+            accuracy: Some(Accuracy::of(&result, &references[&layout], shape.result_rows() as usize)),
             digest: self.rig.guards_tensors().then(|| BuildHasherDefault::<DefaultHasher>::new().hash_one(bits())),
             ..Finished::default()
         })
