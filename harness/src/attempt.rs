@@ -1,10 +1,9 @@
 //! One run of a case in a worker, and how it ended.
 
-use padgate_cases::{Case, Layout, Routing};
+use padgate_cases::{Case, Layout, REFUSED, Routing};
 use padgate_devices::{Guards, Mode, Setup};
 use padgate_results::{Outcome, Run};
 
-use crate::diff::Computed;
 use crate::observation::Observation;
 use crate::probe::{FILLS, ample_bytes};
 use crate::session::Session;
@@ -21,6 +20,16 @@ pub struct Attempt {
     pub digest: Option<u64>,
     pub unwritten: Option<[usize; 3]>,
     result: Option<Vec<u32>>,
+}
+
+/// A case's route and the bits of its result, or why there are none.
+pub type Computed = (String, Result<Vec<u32>, NoResult>);
+
+#[derive(PartialEq, Eq)]
+pub struct NoResult {
+    pub reason: String,
+    /// Whether the subject or the device never takes such a case.
+    pub is_skipped: bool,
 }
 
 /// What the runs of a command share.
@@ -40,15 +49,14 @@ impl Bench<'_> {
     /// Runs a case with ample padding for the sake of its result, right or wrong.
     pub fn compute(&self, worker: &mut Worker, case: &Case) -> Computed {
         if let Some(reason) = self.session.lack(&case.shape).or_else(|| self.session.refusal(&case.shape)) {
-            return (String::new(), Err(reason));
+            return (String::new(), Err(NoResult { reason, is_skipped: true }));
         }
         let guards = Guards { ample_bytes: ample_bytes(&case.shape), fill: FILLS[0], ..Guards::default() };
-        let Attempt { row, result, .. } =
+        let Attempt { row, observation, result, .. } =
             self.run(worker, case, (self.routing.layouts(&case.shape)[0], Mode::Guarded(guards)), true, true);
-        (
-            row.route,
-            result.ok_or(if row.outcome == Outcome::Fault { format!("{} faulted", row.kernel) } else { row.detail }),
-        )
+        let is_skipped = row.detail == REFUSED || observation.library.is_some();
+        let reason = if row.outcome == Outcome::Fault { format!("{} faulted", row.kernel) } else { row.detail };
+        (row.route, result.ok_or(NoResult { reason, is_skipped }))
     }
 
     fn run(

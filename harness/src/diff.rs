@@ -5,11 +5,11 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::Args;
 use padgate_cases::text::grouped;
-use padgate_cases::{Case, REFUSED, Routing};
+use padgate_cases::{Case, Routing};
 use padgate_results::{Exit, terminal};
 use serde::Serialize;
 
-use crate::attempt::Bench;
+use crate::attempt::{Bench, Computed};
 use crate::options::{Destination, Target, choice};
 use crate::output;
 use crate::selection::Selection;
@@ -45,21 +45,17 @@ struct Row {
     detail: String,
 }
 
-/// A case's route and the bits of its result, or why there are none.
-pub type Computed = (String, Result<Vec<u32>, String>);
-
 const IDENTICAL: &str = "byte-identical";
 const DIFFERENT: &str = "different";
 const NOT_RUN: &str = "not-run";
 
 fn compare(case: &Case, (route, own): &Computed, (against_route, other): Computed) -> Row {
-    let is_skipped = |reason: &str| reason == REFUSED || reason.starts_with("the subject") || route == "cuBLAS";
     let (result, detail) = match (own, &other) {
         (Ok(own), Ok(other)) if own == other => (IDENTICAL, String::new()),
         (Ok(own), Ok(other)) => (DIFFERENT, difference(own, other, case.shape.result_rows() as usize)),
-        (Err(own), Err(other)) if own == other && is_skipped(own) => ("n/a", own.clone()),
-        (Err(reason), _) => (NOT_RUN, reason.clone()),
-        (_, Err(reason)) => (NOT_RUN, format!("against: {reason}")),
+        (Err(own), Err(other)) if own.is_skipped && own == other => ("n/a", own.reason.clone()),
+        (Err(own), _) => (NOT_RUN, own.reason.clone()),
+        (_, Err(other)) => (NOT_RUN, format!("against: {}", other.reason)),
     };
     Row { case: case.to_string(), result, route: route.clone(), against_route, detail }
 }

@@ -172,21 +172,24 @@ impl Session {
         items: &[T],
         work: impl Fn(&mut Worker, &T) -> Result<R> + Sync,
     ) -> Result<Vec<R>> {
-        let (next, threads) =
-            (AtomicUsize::new(0), if self.device().is_gpu() { 1 } else { self.assignment.jobs.min(items.len()) });
+        let threads = if self.device().is_gpu() { 1 } else { self.assignment.jobs.min(items.len()) };
         self.busy.store(threads, Ordering::Relaxed);
-        let take_items = |worker: &mut Worker| {
-            let indexes = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed))
-                .take_while(|&index| index < items.len());
+        let left = Mutex::new(0..items.len());
+        let left = || left.lock().unwrap_or_else(PoisonError::into_inner);
+        // Neighbours tend to need the same kernels, so threads work from both ends.
+        let take_items = |worker: &mut Worker, thread: usize| {
+            let indexes =
+                std::iter::from_fn(|| if thread.is_multiple_of(2) { left().next() } else { left().next_back() });
             let done: Result<Vec<_>> = indexes.map(|index| Ok((index, work(worker, &items[index])?))).collect();
             self.busy.fetch_sub(1, Ordering::Relaxed);
-            done.inspect_err(|_| next.store(items.len(), Ordering::Relaxed))
+            done.inspect_err(|_| *left() = 0..0)
         };
         let mut idle = self.idle.lock().unwrap_or_else(PoisonError::into_inner);
         let shares = std::thread::scope(|scope| {
-            let helpers: Vec<_> =
-                (1..threads).map(|_| scope.spawn(|| take_items(&mut Worker::new(&self.assignment)))).collect();
-            let own = take_items(idle.get_or_insert_with(|| Worker::new(&self.assignment)));
+            let helpers: Vec<_> = (1..threads)
+                .map(|thread| scope.spawn(move || take_items(&mut Worker::new(&self.assignment), thread)))
+                .collect();
+            let own = take_items(idle.get_or_insert_with(|| Worker::new(&self.assignment)), 0);
             let joined = helpers
                 .into_iter()
                 .map(|helper| helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));

@@ -103,3 +103,12 @@ fn a_subject_that_asks_for_less_than_it_writes_fails_though_its_reach_is_zero() 
         .exits(1, "the build pads -32 and needs 0");
     assert_eq!(gate.columns("verdicts.tsv", "verdict"), ["fail", "pass"]);
 }
+
+#[test]
+fn data_that_looks_like_the_first_fill_is_not_taken_for_padding() {
+    let folder = tempfile::TempDir::new().unwrap();
+    // The matmul writes the first fill just past the 3 columns of src1.
+    let ptx = crate::test::planted(&folder, 1, "st.u32 [%at+1728], 0xa5a5a5a5;");
+    gate(&format!("--case MUL_MAT(type_a=q4_0,m=16,n=3,k=512) --ptx {}", ptx.display()))
+        .exits(3, "under the second fill");
+}
