@@ -3,7 +3,8 @@
 //! Quantising every weight would take longer than the run. Instead the subject quantises a small palette of blocks,
 //! and each expert is its own random sequence of them, made only when it is used.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use rand_chacha::ChaCha8Rng;
 use rand_chacha::rand_core::{Rng, SeedableRng};
@@ -57,6 +58,8 @@ pub struct Inputs {
     activations: Vec<f32>,
     /// The activations in their own type, if that is not `f32`.
     encoded: Option<Vec<u8>>,
+    /// Pieces of weights that are small enough to keep for the next run, by set, first expert and count.
+    kept: Mutex<HashMap<[u32; 3], Arc<Vec<u8>>>>,
 }
 
 impl Inputs {
@@ -81,7 +84,15 @@ impl Inputs {
         let exact: Vec<_> = (0..rows * shape.k).map(|_| random.signed_unit()).collect();
         let encoded = type_b.map(|codec| codec.blocks(&exact));
         let activations = type_b.zip(encoded.as_ref()).map_or(exact, |(codec, blocks)| codec.dequantise(blocks));
-        Self { shape: shape.clone(), seed, dequantised: codec.dequantise(&palette), palette, activations, encoded }
+        Self {
+            shape: shape.clone(),
+            seed,
+            dequantised: codec.dequantise(&palette),
+            palette,
+            activations,
+            encoded,
+            kept: Mutex::default(),
+        }
     }
 
     /// The activations as the op takes them.
@@ -96,18 +107,21 @@ impl Inputs {
 
     /// The quantised `m` × `k` weights, in one set, of the experts that `picks` names. Adjacent ones come together, after
     /// the number of the first.
-    pub fn weights(&self, set: u32, picks: &[u32]) -> impl Iterator<Item = (u32, Vec<u8>)> {
-        let mut experts =
-            BTreeSet::from_iter(picks.iter().copied().filter(|&pick| pick != SKIPPED)).into_iter().peekable();
+    pub fn weights(&self, set: u32, picks: &[u32]) -> impl Iterator<Item = (u32, Arc<Vec<u8>>)> {
+        let experts = BTreeSet::from_iter(picks.iter().copied().filter(|&pick| pick != SKIPPED));
+        let expert_bytes = self.blocks_in(self.shape.m * self.shape.k) * (self.palette.len() / PALETTE_BLOCKS);
+        let (is_small, mut experts) = (experts.len() * expert_bytes <= PIECE_BYTES, experts.into_iter().peekable());
         std::iter::from_fn(move || {
-            let first = experts.next()?;
-            let (mut blocks, mut last) = (self.blocks_of(set, first), first);
-            let most = PIECE_BYTES / (self.palette.len() / PALETTE_BLOCKS);
-            while let Some(next) = experts.next_if(|&next| next == last + 1 && blocks.len() < most) {
-                blocks.extend(self.blocks_of(set, next));
-                last = next;
+            let (first, mut count) = (experts.next()?, 1);
+            while (count as usize) * expert_bytes < PIECE_BYTES && experts.next_if_eq(&(first + count)).is_some() {
+                count += 1;
             }
-            Some((first, compose(&self.palette, &blocks)))
+            let make = || {
+                let blocks = Vec::from_iter((first..first + count).map(|expert| self.blocks_of(set, expert)));
+                Arc::new(compose(&self.palette, &blocks.concat()))
+            };
+            let mut kept = self.kept.lock().unwrap_or_else(PoisonError::into_inner);
+            Some((first, if is_small { kept.entry([set, first, count]).or_insert_with(make).clone() } else { make() }))
         })
     }
 

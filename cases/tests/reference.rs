@@ -30,14 +30,17 @@ fn inputs(shape: &Shape, seed: u64) -> Inputs {
 }
 
 fn weights(inputs: &Inputs, expert: u32) -> Vec<u8> {
-    inputs.weights(0, &[expert]).next().unwrap().1
+    inputs.weights(0, &[expert]).next().unwrap().1.to_vec()
 }
 
 #[test]
 fn adjacent_experts_come_in_one_piece() {
     let inputs = inputs(&routed("n_used=2,m=8,n=2,k=32"), 1);
     let [first, second, last] = [1, 2, 4].map(|expert| weights(&inputs, expert));
-    assert_eq!(Vec::from_iter(inputs.weights(0, &[4, 2, 1, 2])), [(1, [first, second].concat()), (4, last)]);
+    assert_eq!(
+        Vec::from_iter(inputs.weights(0, &[4, 2, 1, 2])),
+        [(1, [first, second].concat().into()), (4, last.into())]
+    );
 }
 
 #[test]

@@ -25,43 +25,55 @@ enum Level {
 #[derive(Clone, Copy, Debug)]
 pub struct VectorUnit(Level);
 
-/// Applies the unit's own of three functions to each vector of some [`Words`].
+/// Applies the unit's own of three functions to each vector of some [`Words`]. A loop would leave copies on the stack.
 macro_rules! by_vectors {
     ($unit:expr, $operands:tt, $avx512:expr, $avx2:expr, $sse2:expr) => {
-        match $unit.0 {
-            Level::Avx512 => by_vectors!(@each __m512i, 2, $operands, $avx512),
-            Level::Avx2 => by_vectors!(@each __m256i, 4, $operands, $avx2),
-            Level::Sse2 => by_vectors!(@each __m128i, 8, $operands, $sse2),
+        // SAFETY: the invariant.
+        unsafe {
+            match $unit.0 {
+                Level::Avx512 => cast::<_, Words>(each_vector!([__m512i; 2], $avx512, $operands, 0 1)),
+                Level::Avx2 => cast(each_vector!([__m256i; 4], $avx2, $operands, 0 1 2 3)),
+                Level::Sse2 => cast(each_vector!([__m128i; 8], $sse2, $operands, 0 1 2 3 4 5 6 7)),
+            }
         }
     };
-    (@each $vector:ty, $count:literal, ($($operand:ident),*), $function:expr) => {{
-        let mut results: [$vector; $count] = cast([0u32; LANES]);
-        for (index, result) in results.iter_mut().enumerate() {
-            // SAFETY: the invariant.
-            *result = unsafe { $function($(cast::<Words, [$vector; $count]>($operand)[index]),*) };
-        }
-        cast::<_, Words>(results)
-    }};
+}
+
+macro_rules! each_vector {
+    (@ $vectors:ty, $function:expr, ($($operand:ident),*), $index:literal) => {
+        $function($(cast::<Words, $vectors>($operand)[$index]),*)
+    };
+    ($vectors:ty, $function:expr, $operands:tt, $($index:literal)*) => {
+        [$(each_vector!(@ $vectors, $function, $operands, $index)),*]
+    };
 }
 
 /// Applies the unit's own of three comparisons, and gives a bit for each lane.
 macro_rules! by_masks {
     ($unit:expr, $a:ident, $b:ident, $avx512:ident, $avx2:ident, $sse2:ident) => {
-        match $unit.0 {
-            Level::Avx512 => by_masks!(@each __m512i, 2, $a, $b, |a, b| $avx512(a, b)),
-            Level::Avx2 => by_masks!(@each __m256i, 4, $a, $b, |a, b| _mm256_movemask_ps(cast($avx2(a, b)))),
-            Level::Sse2 => by_masks!(@each __m128i, 8, $a, $b, |a, b| _mm_movemask_ps(cast($sse2(a, b)))),
+        // SAFETY: the invariant.
+        unsafe {
+            match $unit.0 {
+                Level::Avx512 => {
+                    let [low, high] = each_vector!([__m512i; 2], $avx512, ($a, $b), 0 1);
+                    u32::from(high) << 16 | u32::from(low)
+                }
+                Level::Avx2 => {
+                    let all: Words = cast(each_vector!([__m256i; 4], $avx2, ($a, $b), 0 1 2 3));
+                    join_masks(each_vector!([__m256; 4], _mm256_movemask_ps, (all), 0 1 2 3))
+                }
+                Level::Sse2 => {
+                    let all: Words = cast(each_vector!([__m128i; 8], $sse2, ($a, $b), 0 1 2 3 4 5 6 7));
+                    join_masks(each_vector!([__m128; 8], _mm_movemask_ps, (all), 0 1 2 3 4 5 6 7))
+                }
+            }
         }
     };
-    (@each $vector:ty, $count:literal, $a:ident, $b:ident, |$x:ident, $y:ident| $mask:expr) => {{
-        let (a, b, mut bits): ([$vector; $count], [$vector; $count], u32) = (cast($a), cast($b), 0);
-        for index in 0..$count {
-            let ($x, $y) = (a[index], b[index]);
-            // SAFETY: the invariant.
-            bits |= (unsafe { $mask } as u32) << (index * LANES / $count);
-        }
-        bits
-    }};
+}
+
+#[inline(always)]
+fn join_masks<const N: usize>(masks: [i32; N]) -> u32 {
+    masks.into_iter().rev().fold(0, |bits, mask| bits << (LANES / N) | mask as u32)
 }
 
 impl VectorUnit {
