@@ -113,6 +113,7 @@ impl<'a> Runner<'a> {
     fn begin(&mut self, block: u64) {
         let (Kernel { slots, .. }, Launch { grid, scrutiny, .. }) = (self.kernel, self.launch);
         self.gang.memories.shared.fill(scrutiny.fill);
+        self.gang.memories.shared.history.iter_mut().for_each(|history| history.begin_block());
         self.gang.memories.global.block = block;
         for (course, warp) in self.courses.iter_mut().zip(&mut self.gang.warps) {
             slots.unset.iter().for_each(|&slot| warp.slots[slot] = Slot::default());

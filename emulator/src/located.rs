@@ -143,7 +143,9 @@ impl<'a> Located<'a> {
         for lane in members(self.lanes) {
             let old = cast::<_, [u32; 4]>(self.load::<N>(unit, lane, skip))[0];
             let word = new(lane, old) & u32::MAX >> (32 - 8 * N);
-            changing |= u32::from(word != old) << lane;
+            let offset = self.offset(lane) as usize + skip as usize;
+            let is_first = self.history.as_mut().is_some_and(|history| history.is_first_write::<N>(offset));
+            changing |= u32::from(word != old || is_first) << lane;
             self.store::<N>(lane, skip, word);
         }
         if let Some(history) = &mut self.history {

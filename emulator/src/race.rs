@@ -33,7 +33,8 @@ pub struct History {
     syncs: [Vec<u32>; LANES],
     /// Who makes the accesses that are logged next.
     party: Party,
-    shared_bytes: usize,
+    /// For each byte, 1 if the block has written it. On a GPU the first write changes it, whatever it holds here.
+    written: Vec<u8>,
     /// For each granule of memory, the nearest access in the sweep so far that changed it.
     changers: Vec<Id>,
 }
@@ -41,7 +42,24 @@ pub struct History {
 impl History {
     pub fn new(shared_bytes: usize) -> Self {
         let party = Party { thread: 0, deed: Deed::Read, site: Site::default() };
-        Self { entries: Vec::new(), syncs: Default::default(), party, shared_bytes, changers: Vec::new() }
+        Self {
+            entries: Vec::new(),
+            syncs: Default::default(),
+            party,
+            written: vec![0; shared_bytes],
+            changers: Vec::new(),
+        }
+    }
+
+    pub fn begin_block(&mut self) {
+        self.written.fill(0);
+    }
+
+    /// Notes a write of `N` bytes, and gives whether it is the first to any of them.
+    #[inline(always)]
+    pub fn is_first_write<const N: usize>(&mut self, offset: usize) -> bool {
+        let bytes = self.written[offset..].first_chunk_mut::<N>();
+        bytes.is_some_and(|bytes| std::mem::replace(bytes, [1; N]) != [1; N])
     }
 
     #[inline(always)]
@@ -92,7 +110,7 @@ impl History {
     fn sweep<const FORWARDS: bool>(&mut self, granule: u32) -> Option<(u32, [Id; 2])> {
         let (shift, mut changers) = (granule.trailing_zeros(), std::mem::take(&mut self.changers));
         changers.clear();
-        changers.resize((self.shared_bytes >> shift) + 1, NOBODY);
+        changers.resize((self.written.len() >> shift) + 1, NOBODY);
         let first =
             self.entries.iter().position(|own| if FORWARDS { own.changing } else { own.lanes & !own.changing } != 0)?;
         let end =

@@ -40,7 +40,10 @@ fn writes_race_only_if_they_differ_and_overlap() {
     assert_eq!(hazards("st.shared.u32 [tile], 7; ld.shared.u32 %r4, [tile];"), Vec::<[_; 2]>::new());
     assert_eq!(hazards("st.shared.u32 [tile], %r3;"), [[(0, Write), (1, Write)]]);
     // The first thread writes what is there already.
-    assert_eq!(hazards("min.u32 %r4, %t, 1; st.shared.u32 [tile], %r4;"), [[(0, Write), (1, Write)]]);
+    let differing = "st.shared.u32 [tile], 0; bar.sync 0; min.u32 %r4, %t, 1; st.shared.u32 [tile], %r4;";
+    assert_eq!(hazards(differing), [[(0, Write), (1, Write)]]);
+    // Memory that nothing has set is 0 only on the emulator.
+    assert_eq!(hazards(&format!("st.shared.u32 [%r1], 0; {LOAD}")), [[(1, Write), (0, Read)]]);
     let bytes = "add.u32 %r1, %t, tile; st.shared.u8 [%r1], %r3; ld.shared.u8 %r4, [%r1];";
     assert!(hazards(bytes).is_empty());
     assert_eq!(hazards(&format!("{bytes} and.b32 %r1, %r1, -2; ld.shared.u16 %r4, [%r1];")), [[(0, Write), (1, Read)]]);
