@@ -105,8 +105,8 @@ impl Inputs {
         &self.activations
     }
 
-    /// The quantised `m` × `k` weights, in one set, of the experts that `picks` names. Adjacent ones come together, after
-    /// the number of the first.
+    /// The quantised `m` × `k` weights, in one set, of the experts that `picks` names. Adjacent ones come together,
+    /// after the number of the first.
     pub fn weights(&self, set: u32, picks: &[u32]) -> impl Iterator<Item = (u32, Arc<Vec<u8>>)> {
         let experts = BTreeSet::from_iter(picks.iter().copied().filter(|&pick| pick != SKIPPED));
         let expert_bytes = self.blocks_in(self.shape.m * self.shape.k) * (self.palette.len() / PALETTE_BLOCKS);

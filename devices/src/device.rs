@@ -68,6 +68,14 @@ pub(crate) struct Trace {
     pub flaws: Vec<Flaw>,
 }
 
+/// How the emulator runs a launch. A GPU has no such choices.
+#[derive(Clone, Copy)]
+pub(crate) struct Emulation {
+    pub host_threads: usize,
+    pub scrutiny: Scrutiny,
+    pub first_block: u64,
+}
+
 /// Every call has finished its work on the device when it returns.
 pub(crate) trait Device: Send {
     fn properties(&self) -> &Properties;
@@ -86,11 +94,5 @@ pub(crate) trait Device: Send {
     fn write(&mut self, address: u64, bytes: &[u8]) -> Result<(), Error>;
     fn read(&mut self, address: u64, bytes: &mut [u8]) -> Result<(), Error>;
     fn fill(&mut self, address: u64, bytes: u64, value: u8) -> Result<(), Error>;
-    fn launch(
-        &mut self,
-        launch: &Launch,
-        host_threads: usize,
-        scrutiny: Scrutiny,
-        first_block: u64,
-    ) -> Result<Trace, Error>;
+    fn launch(&mut self, launch: &Launch, emulation: Emulation) -> Result<Trace, Error>;
 }

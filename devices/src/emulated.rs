@@ -5,9 +5,9 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use padgate_allocators::{Arena, Buffer, HostPages, Pages};
-use padgate_emulator::{Module, Regions, Scrutiny, Stop, Stopped};
+use padgate_emulator::{Module, Regions, Stop, Stopped};
 
-use crate::device::{Device, Trace};
+use crate::device::{Device, Emulation, Trace};
 use crate::{DEFAULT_SHARED_BYTES, DeviceName, DeviceOptions, Error, Flaw, Launch, Profile, Properties};
 
 /// More kernels than any one case launches. Each takes up to a few megabytes.
@@ -88,13 +88,8 @@ impl Device for Emulated {
         self.populated(address, bytes).map(|target| target.fill(value))
     }
 
-    fn launch(
-        &mut self,
-        launch: &Launch,
-        host_threads: usize,
-        scrutiny: Scrutiny,
-        first_block: u64,
-    ) -> Result<Trace, Error> {
+    fn launch(&mut self, launch: &Launch, emulation: Emulation) -> Result<Trace, Error> {
+        let Emulation { host_threads, scrutiny, first_block } = emulation;
         if !self.properties.emulated {
             return match launch.forward.map(|forward| forward()) {
                 Some(0) => Ok(Trace::default()),

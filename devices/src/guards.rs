@@ -51,7 +51,7 @@ pub struct Guards {
     pub check: bool,
     pub watch: Watch,
     pub poison: Poison,
-    /// In a run that is expected to fault, the block with which the emulator starts each launch, so that it does so soon.
+    /// In a run that is expected to fault, the block with which the emulator starts each launch.
     pub first_blocks: Vec<u64>,
 }
 

@@ -5,7 +5,7 @@ use std::ops::Range;
 use padgate_allocators::Buffer;
 use padgate_emulator::{Access, Scrutiny};
 
-use crate::device::{Device, Trace};
+use crate::device::{Device, Emulation, Trace};
 use crate::guards::{ALIGNMENT, aligned};
 use crate::{Error, Event, Flaw, FlawKind, Furthest, Guards, Launch, Memory, Mode, Overrun, Owner, Setup};
 
@@ -162,7 +162,9 @@ impl Ledger {
         });
         let first_block = self.setup.mode.guards().and_then(|guards| guards.first_blocks.get(self.launches).copied());
         self.launches += 1;
-        let trace = self.device.launch(launch, self.setup.host_threads, scrutiny, first_block.unwrap_or(0));
+        let emulation =
+            Emulation { host_threads: self.setup.host_threads, scrutiny, first_block: first_block.unwrap_or(0) };
+        let trace = self.device.launch(launch, emulation);
         if let Err(Error::Stopped { flaw: Some(flaw), .. }) = &trace {
             (self.report)(Event::Flaw(flaw.clone()));
         }

@@ -1,7 +1,7 @@
 //! Runs blocks, from barrier to barrier.
 //!
-//! The warps that are at one segment run it as a gang, each instruction for all of them in turn. A kernel's loop has more
-//! instructions than a processor can predict calls to, and this shares the cost of each call.
+//! The warps that are at one segment run it as a gang, each instruction for all of them in turn. A kernel's loop has
+//! more instructions than a processor can predict calls to, and this shares the cost of each call.
 
 use crate::bank::Bank;
 use crate::barriers::Barriers;

@@ -121,13 +121,7 @@ impl<'a> Located<'a> {
             for (quad, words) in words.as_chunks::<4>().0.iter().enumerate() {
                 let (base, offset, value) = (self.base, self.offset(4 * quad), cast::<_, __m128i>(*words));
                 // SAFETY: the invariant. These are the bytes of four lanes.
-                unsafe {
-                    if unit.has_avx() {
-                        asm!("vmovups [{}+{}], {}", in(reg) base, in(reg) offset, in(xmm_reg) value, options(nostack, preserves_flags));
-                    } else {
-                        asm!("movups [{}+{}], {}", in(reg) base, in(reg) offset, in(xmm_reg) value, options(nostack, preserves_flags));
-                    }
-                }
+                unsafe { store_row(unit, base, offset, value) };
             }
         } else {
             for (lane, &word) in words.iter().enumerate() {
@@ -204,4 +198,18 @@ unsafe fn load<const N: usize>(unit: VectorUnit, base: u64, offset: u64) -> __m1
             _ => vector!("movups {}, [{}+{}]"),
         }
     }
+}
+
+/// # Safety
+///
+/// No Rust reference points to the 16 bytes at `base` plus `offset`, or else writing them ends the process.
+#[inline(always)]
+unsafe fn store_row(unit: VectorUnit, base: u64, offset: u64, value: __m128i) {
+    macro_rules! store {
+        ($template:literal) => {
+            asm!($template, in(reg) base, in(reg) offset, in(xmm_reg) value, options(nostack, preserves_flags))
+        };
+    }
+    // SAFETY: the caller vouches for the bytes, and `unit` for the instruction.
+    unsafe { if unit.has_avx() { store!("vmovups [{}+{}], {}") } else { store!("movups [{}+{}], {}") } }
 }

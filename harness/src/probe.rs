@@ -38,7 +38,7 @@ pub struct Probe {
 }
 
 impl Probe {
-    /// From clean runs with ample padding, one for each layout, and each with one of [`FILLS`]. An error says what is in doubt.
+    /// From clean runs with ample padding, one for each layout and with its own fill. An error says what is in doubt.
     pub fn new(shape: &Shape, launch: u8, runs: Vec<(Layout, Observation)>) -> Result<Self, String> {
         let first = &runs[0].1;
         let matmuls: Vec<_> = first.launches.iter().filter(|launch| launch.is_matmul()).collect();

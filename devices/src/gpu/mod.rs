@@ -18,12 +18,12 @@ pub use driver::NO_SUCH_GPU;
 use driver::{Driver, Loaded};
 pub use hiprtc::compile as compile_hip;
 use padgate_allocators::{Arena, Buffer};
-use padgate_emulator::Scrutiny;
+
 use pages::DevicePages;
 pub use turn::lock_path;
 pub use vendor::{HIP_RUNTIME, Vendor, fault_in_log};
 
-use crate::device::{Device, Trace};
+use crate::device::{Device, Emulation, Trace};
 use crate::{Error, Event, Kernel, Launch, Properties, Room};
 
 /// ROCm may keep a mapping's memory for as long as its addresses are reserved. A worker that has mapped this much
@@ -135,13 +135,7 @@ impl Device for Gpu {
         if bytes == 0 { Ok(()) } else { self.alone(|driver| driver.fill(address, bytes, value)) }
     }
 
-    fn launch(
-        &mut self,
-        launch: &Launch,
-        _host_threads: usize,
-        _scrutiny: Scrutiny,
-        _first_block: u64,
-    ) -> Result<Trace, Error> {
+    fn launch(&mut self, launch: &Launch, _: Emulation) -> Result<Trace, Error> {
         match launch.forward {
             Some(forward) => self.alone(|driver| driver.check("launch", forward()))?,
             None => {

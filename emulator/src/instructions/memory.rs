@@ -11,7 +11,9 @@ use crate::warp::{Register, split};
 
 /// Expands `$body` for each group of the active lanes that is located together.
 macro_rules! by_groups {
-    ($warp:ident, $unit:ident, $memories:ident, $address:ident, $size:expr, $deed:expr, |$located:ident| $body:expr) => {{
+    (
+        $warp:ident, $unit:ident, $memories:ident, $address:ident, $size:expr, $deed:expr, |$located:ident| $body:expr
+    ) => {{
         let mut left = $warp.active;
         while left != 0 {
             #[allow(unused_mut)]

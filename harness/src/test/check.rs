@@ -81,8 +81,8 @@ fn item(text: &str) -> Result<Item, String> {
 
 #[derive(Args, Clone)]
 pub struct CheckList {
-    /// Checks to add: race, uninit, sms, or all. no-NAME leaves one out [always, unless left out: bounds, freed, shared,
-    /// align, launch, barrier, inputs, written]
+    /// Checks to add: race, uninit, sms, or all. no-NAME leaves one out [always, unless left out: bounds, freed,
+    /// shared, align, launch, barrier, inputs, written]
     #[arg(long = "check", value_name = "LIST", value_delimiter = ',', value_parser = item)]
     items: Vec<Item>,
 }
