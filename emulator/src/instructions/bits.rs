@@ -1,6 +1,5 @@
 //! Logic, shifts and bit fields.
 
-use super::matrix::SIGNS;
 use super::{with_integer, with_word};
 use crate::decoder::{Decoder, Kind, op};
 use crate::lanes::each;
@@ -32,9 +31,9 @@ pub fn decode(d: &mut Decoder, opcode: &str) -> Option<Op> {
         ("bfi", Kind::Bits, 32) => insert_field(d),
         // How nvcc spreads each byte's sign, in saturating arithmetic on bytes.
         ("prmt", Kind::Bits, 32) if d.peek(3) == Some(&Operand::Integer(0xba98)) => {
-            d.ternary(|a: u32, _: u32, _: u32| ((a & SIGNS) >> 7) * 0xff)
+            d.ternary(|a: u32, _: u32, _: u32| where_set(a, 7))
         }
-        ("prmt", Kind::Bits, 32) => d.ternary(permute),
+        ("prmt", Kind::Bits, 32) => permute(d),
         _ => None,
     }
 }
@@ -62,13 +61,27 @@ fn insert_field(d: &mut Decoder) -> Option<Op> {
     })
 }
 
+/// All ones in each byte of a word that has this bit set.
 #[inline(always)]
-fn permute(a: u32, b: u32, selectors: u32) -> u32 {
-    let byte = |index: u32| {
-        let selector = selectors >> (4 * index);
-        let picked = (if selector & 4 == 0 { a } else { b } >> (8 * (selector & 3))) & 0xff;
-        let sign = (picked >> 7).wrapping_neg() & 0xff;
-        (if selector & 8 == 0 { picked } else { sign }) << (8 * index)
-    };
-    byte(0) | byte(1) | byte(2) | byte(3)
+fn where_set(word: u32, bit: u32) -> u32 {
+    (word >> bit & 0x0101_0101) * 0xff
+}
+
+fn permute(d: &mut Decoder) -> Option<Op> {
+    let (result, a, b, selectors) =
+        (d.destination::<u32>()?, d.source::<u32>()?, d.source::<u32>()?, d.source::<u32>()?);
+    op!(d, |warp, unit| {
+        // Each of the four selectors moves to the byte that it is for.
+        let selectors = warp.words(selectors.low);
+        let selectors = each(|lane| {
+            let pairs = selectors[lane] & 0xff | selectors[lane] << 8 & 0xff_0000;
+            (pairs | pairs << 4) & 0x0f0f_0f0f
+        });
+        let (a, b) = (unit.pick_bytes(*warp.words(a.low), selectors), unit.pick_bytes(*warp.words(b.low), selectors));
+        warp.set(result, |lane| {
+            let choose = |bit, clear: u32, set: u32| clear ^ (clear ^ set) & where_set(selectors[lane], bit);
+            let picked = choose(2, a[lane], b[lane]);
+            choose(3, picked, where_set(picked, 7))
+        })
+    })
 }

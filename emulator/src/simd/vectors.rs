@@ -189,6 +189,18 @@ impl VectorUnit {
         by_vectors!(self, (sums, unsigned, signed), _mm512_dpbusd_epi32, avx2, sse2)
     }
 
+    /// In each byte, the byte of its own lane's word that the low two bits of its selector name.
+    #[inline(always)]
+    pub(crate) fn pick_bytes(self, words: Words, selectors: Words) -> Words {
+        #[inline(always)]
+        fn sse2(bytes: __m128i, places: __m128i) -> __m128i {
+            cast(cast::<_, [u8; 16]>(places).map(|place| cast::<_, [u8; 16]>(bytes)[usize::from(place % 16)]))
+        }
+        let starts = self.join([cast([0u32, 0x0404_0404, 0x0808_0808, 0x0c0c_0c0c]); QUADS]);
+        let places = self.add(self.and(selectors, self.splat(0x0303_0303)), starts);
+        by_vectors!(self, (words, places), _mm512_shuffle_epi8, _mm256_shuffle_epi8, sse2)
+    }
+
     /// In each lane, the word of the lane that it names.
     #[inline(always)]
     pub(crate) fn permute(self, words: &Words, lanes: Words) -> Words {
