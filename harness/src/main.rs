@@ -65,7 +65,7 @@ fn run() -> anyhow::Result<Exit> {
     if std::env::args_os().nth(1).is_some_and(|first| first == "internal") {
         return match Internal::parse_from(std::env::args_os().skip(1)) {
             Internal::Worker => worker::serve(),
-            Internal::Manuals { share } => manuals::write(Command::command(), &share),
+            Internal::Manuals { share } => manuals::write(Command::command().disable_help_subcommand(true), &share),
         }
         .map(|()| Exit::Passed);
     }
