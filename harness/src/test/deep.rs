@@ -29,7 +29,8 @@ impl Trial<'_> {
     /// This checks for races too. `plain` is a run of the case that went to its end.
     pub fn check_uninit(&mut self, layout: Layout, plain: &Attempt) -> Checked {
         let case = self.in_compute_buffer(layout, plain);
-        let poisoned = self.poisoned(&case, layout, Guards { poison: Poison::Everywhere, ..self.with_races() })?;
+        let everywhere = Guards { poison: Poison::Everywhere, ..self.with_races() };
+        let poisoned = self.poisoned(&case, layout, everywhere.clone())?;
         self.add_flaws(&poisoned, |kind| matches!(kind, FlawKind::Race | FlawKind::InputChanged));
         if poisoned.digest == plain.digest {
             return Ok(());
@@ -40,7 +41,8 @@ impl Trial<'_> {
             return Err(format!("{} did not run to its end with the weights in a compute buffer", control.row.kernel));
         }
         // Where runs differ of themselves, as with atomic sums, only a wrong result shows anything.
-        let repeats = control.digest == plain.digest;
+        let repeats =
+            control.digest == plain.digest && self.poisoned(&case, layout, everywhere)?.digest == poisoned.digest;
         let differs =
             |run: &Attempt| if repeats { run.digest != control.digest } else { run.row.outcome != control.row.outcome };
         if !differs(&poisoned) {
