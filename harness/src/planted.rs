@@ -54,13 +54,13 @@ pub fn command(target: &Target, changes: &CheckList) -> Result<Exit> {
     let device = SubjectFiles::default().device(target.device)?;
     let checks = CheckList::all().then(changes).on(device);
     output::print(checks.heading())?;
-    let (mut rows, mut counts) = (Vec::new(), [0; 3]);
+    let (mut rows, mut right, mut wrong, mut not_done) = (Vec::new(), 0, 0, 0);
     for &plant in Plant::VARIANTS {
         let (check, kind, buffer, bytes_past) = expected(plant);
         let needs_trace = matches!(plant, Plant::ReadBeforeWeights | Plant::NarrowOffset | Plant::UnsetShared);
         let mut row = vec![plant.to_string(), kind.to_string()];
         if checks.not_done.contains(&check) || (needs_trace && !device.is_emulated()) {
-            counts[2] += 1;
+            not_done += 1;
             rows.push([row, vec![format!("not done on {device}")]].concat());
             continue;
         }
@@ -80,10 +80,13 @@ pub fn command(target: &Target, changes: &CheckList) -> Result<Exit> {
         });
         row.push(if is_caught { "caught".to_owned() } else { format!("MISSED: {} {}", faulty.status, faulty.reason) });
         row.push(if twin.status == Status::Ok { "clean".to_owned() } else { format!("NOT CLEAN: {}", twin.reason) });
-        counts[usize::from(!is_caught || twin.status != Status::Ok)] += 1;
+        if is_caught && twin.status == Status::Ok {
+            right += 1;
+        } else {
+            wrong += 1;
+        }
         rows.push(row);
     }
-    let [right, wrong, not_done] = counts;
     output::print(terminal::table(&["plant", "kind", "fault", "twin"], 0..0, rows))?;
     output::print(format_args!(
         "\n{} plants: {right} caught with a clean twin, {wrong} not, {not_done} not done",

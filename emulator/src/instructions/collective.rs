@@ -92,7 +92,7 @@ pub fn reduce(d: &mut Decoder) -> Option<Op> {
 /// What `result` gives for each lane's mask. Usually all have the same one.
 #[inline(always)]
 fn by_group(unit: VectorUnit, masks: &Words, active: u32, result: impl Fn(u32) -> u32) -> Words {
-    if unit.nonzero(each(|lane| masks[lane] ^ active)) & active == 0 {
+    if unit.differing(*masks, [active; LANES]) & active == 0 {
         [result(active); LANES]
     } else {
         each(|lane| result(masks[lane]))

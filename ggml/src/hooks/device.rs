@@ -26,7 +26,7 @@ pub fn hooks() -> Vec<Hook> {
         // Every hook has finished its work when it returns, and none leaves an error behind.
         "cudaDeviceSynchronize" | "cudaStreamSynchronize" | "cudaEventSynchronize" | "cudaEventRecord"
             | "cudaStreamWaitEvent" | "cudaGetLastError" | "cudaPeekAtLastError" | "cudaSetDevice"
-            | "cudaSetDeviceFlags" |  "cudaStreamDestroy" | "cudaEventDestroy"
+            | "cudaSetDeviceFlags" | "cudaStreamDestroy" | "cudaEventDestroy"
             | "cublasSetStream_v2" | "cublasSetMathMode" | "cublasSetWorkspace_v2" | "cublasDestroy_v2" => accept,
     }
 }

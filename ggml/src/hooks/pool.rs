@@ -20,7 +20,7 @@ pub const POOL_DEBUG: &str = "GGML_CUDA_POOL_DEBUG";
 static COMPUTING: AtomicBool = AtomicBool::new(false);
 
 thread_local! {
-static TENSOR: Cell<&str> = const { Cell::new("tensor") };
+    static TENSOR: Cell<&str> = const { Cell::new("tensor") };
 }
 
 pub fn computing<T>(compute: impl FnOnce() -> T) -> T {
