@@ -107,6 +107,14 @@ impl Address {
         Some(Self { space, base, offset, site: d.site })
     }
 
+    /// The space that the first lane's address lies in.
+    #[inline(always)]
+    pub fn first_space(&self, slots: &[Slot]) -> Space {
+        let word = |slot: u32| u64::from(slots[slot as usize].0[0]);
+        let generic = || (word(self.base.high) << 32 | word(self.base.low)).wrapping_add_signed(self.offset);
+        self.space.unwrap_or_else(|| Space::of_generic(generic()))
+    }
+
     /// Checks the accesses of `size` bytes that some of `lanes` make: the first, and those that are near it. That is
     /// nearly always all of them.
     #[inline(always)]

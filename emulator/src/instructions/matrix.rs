@@ -41,15 +41,19 @@ pub fn load(d: &mut Decoder) -> Option<Op> {
 }
 
 fn load_fragments<const N: usize>(d: &mut Decoder) -> Option<Op> {
+    const NOT_SHARED: Stop = Stop::Unsupported("`ldmatrix` outside shared memory");
     let (space, fragments) = (d.modifier(Space::named), destinations::<N>(d)?);
     let address = Address::decode(d, space)?;
     op!(d, |warp, unit, memories| {
         whole(warp)?;
+        if address.first_space(&warp.slots) != Space::Shared {
+            return Err(NOT_SHARED.into());
+        }
         // Each of the first 8 N lanes gives the address of one 16-byte row.
         let lanes = u32::MAX >> (LANES - 8 * N);
         let located = address.locate(reach!(warp, memories), unit, 16, Deed::Read, lanes)?;
         if located.lanes != lanes {
-            return Err(Stop::Unsupported("`ldmatrix` outside shared memory").into());
+            return Err(NOT_SHARED.into());
         }
         for (fragment, slot) in fragments.into_iter().enumerate() {
             warp.slots[slot as usize].0 = located.rows(unit, 8 * fragment);

@@ -89,3 +89,12 @@ fn a_collective_that_its_members_do_not_reach_stops_the_launch() {
     let body = "setp.lt.u32 %p0, %t, 16; @%p0 shfl.sync.bfly.b32 %r0, %t, 1, 31, -1; bar.sync 0;";
     assert!(matches!(run(body, &random(32, 5)), Err(Stop::Unsupported(_))));
 }
+
+#[test]
+fn ldmatrix_outside_shared_memory_stops_the_launch() {
+    // A generic address in no bank's window is global.
+    for address in ["mov.u64 %x0, 4096;", "mov.u64 %x0, 0; cvta.local.u64 %x0, %x0;"] {
+        let body = format!("{address} ldmatrix.sync.aligned.m8n8.x1.b16 {{%r4}}, [%x0];");
+        assert!(matches!(run(&body, &random(32, 5)), Err(Stop::Unsupported("`ldmatrix` outside shared memory"))));
+    }
+}
